@@ -1,0 +1,1 @@
+//! Tasks, run queues and handoff for the unstall runtime.

@@ -1,0 +1,1 @@
+//! epoll readiness and timers for the unstall runtime.

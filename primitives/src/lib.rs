@@ -1,0 +1,19 @@
+//! Locks, cells and lists that unstall's crates share.
+//!
+//! Concurrent code imports its atomics, locks and cells from here. Building with
+//! `--cfg unstall_loom` swaps them for loom's, so the models check the code that ships.
+
+mod cell;
+pub mod list;
+mod lock;
+
+pub use cell::UnsafeCell;
+pub use lock::{Condvar, Mutex, MutexGuard};
+
+#[cfg(unstall_loom)]
+use loom as backend;
+#[cfg(not(unstall_loom))]
+use std as backend;
+
+pub use backend::sync::{Arc, atomic};
+pub use backend::{hint, thread};

@@ -1,0 +1,30 @@
+//! What channels, I/O utilities and macros ask of the executor. Without the `rt` feature there is
+//! none, so the budget is endless and waiting just parks the thread.
+
+#[cfg(feature = "rt")]
+pub(crate) use unstall_executor::coop;
+
+#[cfg(not(feature = "rt"))]
+#[allow(dead_code, reason = "each feature uses a different part")]
+pub(crate) mod coop {
+    use std::task::{Context, Poll};
+
+    pub(crate) struct RestoreOnPending;
+
+    impl RestoreOnPending {
+        pub(crate) fn made_progress(&self) {}
+    }
+
+    pub(crate) fn poll_proceed(_: &mut Context<'_>) -> Poll<RestoreOnPending> {
+        Poll::Ready(RestoreOnPending)
+    }
+
+    pub(crate) fn poll_budget_available(_: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+}
+
+#[cfg(all(feature = "sync", not(feature = "rt")))]
+pub(crate) use pollster::block_on as wait;
+#[cfg(all(feature = "sync", feature = "rt"))]
+pub(crate) use unstall_executor::wait;

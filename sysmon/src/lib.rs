@@ -1,0 +1,1 @@
+//! The monitor thread of the unstall runtime.
