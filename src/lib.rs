@@ -7,3 +7,5 @@
     feature = "macros"
 ))]
 mod bridge;
+
+pub mod io;

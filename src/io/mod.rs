@@ -1,0 +1,11 @@
+//! Traits for asynchronous byte streams, and the tools that work on any of them.
+
+mod memory;
+mod read_buf;
+pub(crate) mod traits;
+
+#[doc(no_inline)]
+pub use std::io::{Error, ErrorKind, Result, SeekFrom};
+
+pub use read_buf::ReadBuf;
+pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
