@@ -1,1 +1,14 @@
 //! epoll readiness and timers for the unstall runtime.
+
+mod poller;
+mod ready;
+mod slot;
+mod source;
+mod sys;
+mod table;
+
+pub use poller::{Events, Poller, Signals};
+pub use ready::{Interest, Ready};
+pub use slot::{Direction, Readiness, Snapshot};
+pub use source::{Source, is_shutdown_error};
+pub use sys::reserve_descriptors;

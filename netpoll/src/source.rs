@@ -1,0 +1,124 @@
+//! A descriptor's registration with a poller.
+
+use std::os::fd::RawFd;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{fmt, io};
+
+use crate::slot::{Direction, Readiness, Slot, Snapshot};
+use crate::table::Lease;
+use crate::{Interest, Poller, Ready};
+
+/// The readiness of one descriptor. It does not own the descriptor, whose owner should
+/// [`deregister`](Self::deregister) it before closing it.
+pub struct Source {
+    poller: Arc<Poller>,
+    lease: Lease,
+}
+
+impl Source {
+    /// Registers `fd`. It counts as ready for `assumed` until an operation shows otherwise, which
+    /// spares a new socket the wait for its first event.
+    pub fn register(
+        poller: Arc<Poller>,
+        fd: RawFd,
+        interest: Interest,
+        assumed: Ready,
+    ) -> io::Result<Source> {
+        let lease = poller.register(fd, interest, assumed)?;
+        Ok(Source { poller, lease })
+    }
+
+    /// Stops the kernel's reports. Closing `fd` does that only if it has no duplicate anywhere.
+    pub fn deregister(&self, fd: RawFd) -> io::Result<()> {
+        self.poller.deregister(fd)
+    }
+
+    /// The part of the present readiness that `interest` covers. It may be empty.
+    #[inline]
+    pub fn snapshot(&self, interest: Interest) -> io::Result<Snapshot> {
+        unless_shut_down(self.slot().snapshot(interest))
+    }
+
+    /// Polls for readiness in one direction. Only the waker of the latest call is kept.
+    #[inline]
+    pub fn poll_ready(
+        &self,
+        cx: &mut Context<'_>,
+        direction: Direction,
+    ) -> Poll<io::Result<Snapshot>> {
+        self.slot()
+            .poll_ready(direction, cx.waker())
+            .map(unless_shut_down)
+    }
+
+    /// Waits for any of `interest`, beside any number of other waiters.
+    #[inline]
+    pub fn readiness(&self, interest: Interest) -> Readiness<'_> {
+        Readiness::new(self.slot(), interest)
+    }
+
+    /// Withdraws the readiness in `used`, unless a newer event has come. Closed states stay.
+    #[inline]
+    pub fn clear(&self, used: Snapshot) {
+        self.slot()
+            .clear(used.without(Ready::READ_CLOSED | Ready::WRITE_CLOSED));
+    }
+
+    /// Like [`clear`](Self::clear), for when the kernel itself has said that the operation would
+    /// block. That also disproves a closed state, as when a FIFO has found a new writer or a
+    /// datagram socket's error has been collected. Keeping it would make the caller spin.
+    #[inline]
+    pub fn refute(&self, used: Snapshot) {
+        self.slot().clear(used);
+    }
+
+    #[inline]
+    fn slot(&self) -> &Slot {
+        // SAFETY: `poller` keeps the table alive, and only `drop` releases the lease.
+        unsafe { self.lease.slot() }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        // SAFETY: the lease came from this poller, and this is its last use.
+        unsafe { self.poller.release(&self.lease) };
+    }
+}
+
+// No user code runs while a slot is half changed.
+impl UnwindSafe for Source {}
+impl RefUnwindSafe for Source {}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").finish_non_exhaustive()
+    }
+}
+
+/// Worded as in tokio, because programs tell this error from others by its text.
+const SHUTDOWN_MESSAGE: &str = "A Tokio 1.x context was found, but it is being shutdown.";
+
+#[cold]
+pub(crate) fn shutdown_error() -> io::Error {
+    io::Error::other(SHUTDOWN_MESSAGE)
+}
+
+/// Whether `error` is the one that I/O returns once its poller has shut down.
+pub fn is_shutdown_error(error: &io::Error) -> bool {
+    let is_ours = |inner: &(dyn std::error::Error + Send + Sync + 'static)| {
+        inner.source().is_none() && inner.to_string() == SHUTDOWN_MESSAGE
+    };
+    error.kind() == io::ErrorKind::Other && error.get_ref().is_some_and(is_ours)
+}
+
+#[inline]
+pub(crate) fn unless_shut_down(snapshot: Snapshot) -> io::Result<Snapshot> {
+    if snapshot.is_shut_down() {
+        Err(shutdown_error())
+    } else {
+        Ok(snapshot)
+    }
+}

@@ -1,0 +1,189 @@
+//! The poller's slots, and the tokens by which the kernel names them.
+//!
+//! A batch that one thread has collected can name a source that another has since closed. So a
+//! token is no pointer, but a slot's index and the generation of the source that leased it. A slot
+//! ignores events of any other generation, and a freed page ignores them all. Generations are
+//! counted for the whole table, which keeps them apart when a page is freed and made again.
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::task::Waker;
+
+use crate::Ready;
+use crate::slot::Slot;
+
+const PAGE_LEN: usize = 64;
+
+/// A token's low bits are the index, and the rest the generation.
+const INDEX_BITS: u32 = if usize::BITS < 64 { 20 } else { 30 };
+const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
+/// The last page is left out, because its tokens include the two that `sys` uses.
+const MAX_PAGES: usize = INDEX_MASK / PAGE_LEN;
+
+/// In an `Arc` because a `Box` would claim to be the only pointer to slots that are leased.
+type Page = Arc<[Slot; PAGE_LEN]>;
+
+#[derive(Default)]
+pub(crate) struct Table {
+    /// Written only to add or free a page, and then with `vacancies` locked.
+    pages: RwLock<Vec<Option<Page>>>,
+    vacancies: Mutex<Vacancies>,
+    /// Written with `vacancies` locked.
+    leased: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Vacancies {
+    /// Vacant slots of existing pages. The last is leased first, as it is likely to be cached.
+    indices: Vec<u32>,
+    /// Holes in `Table::pages`.
+    freed_pages: Vec<usize>,
+    generation: usize,
+}
+
+/// The use of one slot, whose page stays until the lease is released or the table dropped.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    slot: NonNull<Slot>,
+    token: usize,
+}
+
+// SAFETY: a lease stands for a shared reference to a `Slot`, which is `Sync`.
+unsafe impl Send for Lease {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Lease {}
+
+impl Lease {
+    pub(crate) fn token(&self) -> usize {
+        self.token
+    }
+
+    /// # Safety
+    ///
+    /// The table must be alive, and the lease not released, for as long as the result is used.
+    #[inline]
+    pub(crate) unsafe fn slot(&self) -> &Slot {
+        // SAFETY: `shrink` frees only pages whose slots are all vacant.
+        unsafe { self.slot.as_ref() }
+    }
+}
+
+/// A view of every slot, during which no page is freed.
+pub(crate) struct Slots<'a>(RwLockReadGuard<'a, Vec<Option<Page>>>);
+
+impl Slots<'_> {
+    #[inline]
+    fn get(&self, index: usize) -> Option<&Slot> {
+        Some(&self.0.get(index / PAGE_LEN)?.as_ref()?[index % PAGE_LEN])
+    }
+
+    #[inline]
+    pub(crate) fn deliver(&self, token: usize, ready: Ready, wakers: &mut Vec<Waker>) {
+        if let Some(slot) = self.get(token & INDEX_MASK) {
+            slot.deliver(token, ready, wakers);
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Slot> {
+        self.0.iter().flatten().flat_map(|page| page.iter())
+    }
+}
+
+impl Table {
+    #[inline]
+    pub(crate) fn slots(&self) -> Slots<'_> {
+        Slots(self.pages.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    #[inline]
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.leased.load(Relaxed) != 0
+    }
+
+    pub(crate) fn lease(&self, assumed: Ready) -> io::Result<Lease> {
+        let mut vacancies = self.vacancies();
+        let index = loop {
+            match vacancies.indices.pop() {
+                Some(index) => break index as usize,
+                None => self.add_page(&mut vacancies)?,
+            }
+        };
+        vacancies.generation = vacancies.generation.wrapping_add(1);
+        let token = vacancies.generation << INDEX_BITS | index;
+        self.leased.store(self.leased.load(Relaxed) + 1, Relaxed);
+        drop(vacancies);
+
+        let slots = self.slots();
+        let slot = slots.get(index).expect("a vacant slot's page exists");
+        slot.occupy(token, assumed);
+        Ok(Lease {
+            slot: slot.into(),
+            token,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `lease` must come from this table, and must not be used again.
+    pub(crate) unsafe fn release(&self, lease: &Lease) {
+        // SAFETY: the lease holds until its index is pushed below.
+        let wakers = unsafe { lease.slot() }.vacate();
+        let mut vacancies = self.vacancies();
+        vacancies.indices.push((lease.token & INDEX_MASK) as u32);
+        self.leased.store(self.leased.load(Relaxed) - 1, Relaxed);
+        drop(vacancies);
+        drop(wakers);
+    }
+
+    /// Frees the pages that have no source, and has the lowest slots leased next so that the
+    /// other pages can drain.
+    pub(crate) fn shrink(&self) {
+        let mut vacancies = self.vacancies();
+        let Vacancies {
+            indices,
+            freed_pages,
+            ..
+        } = &mut *vacancies;
+        indices.sort_unstable_by(|a, b| b.cmp(a));
+        let mut kept = Vec::new();
+        let mut garbage = Vec::new();
+        let page_of = |index: u32| index as usize / PAGE_LEN;
+        for run in indices.chunk_by(|&a, &b| page_of(a) == page_of(b)) {
+            if run.len() == PAGE_LEN {
+                let mut pages = self.pages.write().unwrap_or_else(PoisonError::into_inner);
+                garbage.push(pages[page_of(run[0])].take());
+                freed_pages.push(page_of(run[0]));
+            } else {
+                kept.extend_from_slice(run);
+            }
+        }
+        *indices = kept;
+        drop(vacancies);
+    }
+
+    #[cold]
+    fn add_page(&self, vacancies: &mut Vacancies) -> io::Result<()> {
+        let page = Arc::new(std::array::from_fn(|_| Slot::new()));
+        let mut pages = self.pages.write().unwrap_or_else(PoisonError::into_inner);
+        let number = match vacancies.freed_pages.pop() {
+            Some(number) => number,
+            None if pages.len() < MAX_PAGES => {
+                pages.push(None);
+                pages.len() - 1
+            }
+            None => return Err(io::Error::other("too many I/O resources for one executor")),
+        };
+        pages[number] = Some(page);
+        let indices = number * PAGE_LEN..(number + 1) * PAGE_LEN;
+        (vacancies.indices).extend(indices.rev().map(|index| index as u32));
+        Ok(())
+    }
+
+    fn vacancies(&self) -> MutexGuard<'_, Vacancies> {
+        self.vacancies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
