@@ -6,9 +6,13 @@ mod slot;
 mod source;
 mod sys;
 mod table;
+mod timer;
 
 pub use poller::{Events, Poller, Signals};
 pub use ready::{Interest, Ready};
 pub use slot::{Direction, Readiness, Snapshot};
 pub use source::{Source, is_shutdown_error};
 pub use sys::reserve_descriptors;
+pub use timer::{
+    ClockError, ClockMode, Timer, TimerQueue, Timers, TimersClosed, any_clock_was_paused,
+};

@@ -1,0 +1,71 @@
+//! The one kernel timer that stands for every timer of an executor.
+//!
+//! While the clock runs, the alarm is set no later than the earliest deadline of any queue, or
+//! has gone off and a sweep of all queues is still to come. Three rules keep that true without
+//! a shared write for each timer:
+//!
+//! 1. Each queue has a `promised` tick, written under its lock, that is never after any of its
+//!    deadlines. Whoever writes it then calls [`Alarm::ring_by`] with it. A timer that is due at
+//!    or after `promised` needs nothing more.
+//! 2. [`Alarm::ring_by`] only ever brings the alarm forward.
+//! 3. A sweep first calls [`Alarm::forget`], then reads every queue's `promised`, renewing those
+//!    that have come, and calls `ring_by` with the least.
+//!
+//! If a `ring_by` comes before a sweep's `forget`, the alarm's mutex makes the promise visible to
+//! that sweep, which asks for it again. If it comes after, rule 2 keeps the sweep from undoing it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use unstall_primitives::Mutex;
+
+use super::clock::Clock;
+use super::tick::{self, NEVER, Tick};
+use crate::Poller;
+
+/// What the alarm needs of the poller.
+pub(super) trait Bell: Send + Sync {
+    /// Replaces the earlier setting.
+    fn ring_after(&self, delay: Duration);
+}
+
+impl Bell for Poller {
+    fn ring_after(&self, delay: Duration) {
+        self.set_alarm(delay);
+    }
+}
+
+pub(super) struct Alarm {
+    bell: Arc<dyn Bell>,
+    /// Locked across the system call, so that settings reach the kernel in order.
+    set_for: Mutex<Tick>,
+}
+
+impl Alarm {
+    pub(super) fn new(bell: Arc<dyn Bell>) -> Self {
+        Self {
+            bell,
+            set_for: Mutex::new(NEVER),
+        }
+    }
+
+    /// Makes the alarm go off no later than `deadline`. On a paused clock waiting brings no
+    /// deadline nearer, so only one that has come counts.
+    pub(super) fn ring_by(&self, deadline: Tick, clock: &Clock) {
+        let mut set_for = self.set_for.lock();
+        if deadline >= *set_for {
+            return;
+        }
+        let now = clock.read();
+        if !now.paused || deadline <= now.due() {
+            *set_for = deadline;
+            let delay = tick::to_duration(deadline).saturating_sub(now.since_origin);
+            self.bell.ring_after(delay);
+        }
+    }
+
+    /// Stops relying on the present setting.
+    pub(super) fn forget(&self) {
+        *self.set_for.lock() = NEVER;
+    }
+}
