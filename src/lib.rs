@@ -9,3 +9,6 @@
 mod bridge;
 
 pub mod io;
+
+#[cfg(feature = "time")]
+pub mod time;

@@ -1,0 +1,57 @@
+//! Stopping and moving the clock in tests.
+
+use std::task::Waker;
+
+use unstall_executor::{try_with_timers, with_timers, yield_now};
+use unstall_netpoll::{ClockError, Timers};
+
+use super::Duration;
+
+/// Stops the current executor's clock, which [`Instant::now`](super::Instant::now) and timers
+/// follow. The standard library's clock runs on.
+///
+/// Whenever the executor then has nothing to run and no blocking job is under way, the clock jumps
+/// to the next timer. Timers go off at whole milliseconds, counted from the executor's start.
+///
+/// # Panics
+///
+/// If the clock is paused already, or outside a current-thread executor with timers.
+#[track_caller]
+pub fn pause() {
+    change_clock(Timers::pause);
+}
+
+/// Lets the paused clock run on from the time that it shows.
+///
+/// # Panics
+///
+/// If the clock is not paused, or outside an executor with timers.
+#[track_caller]
+pub fn resume() {
+    change_clock(Timers::resume);
+}
+
+/// Moves the paused clock forward by `duration` in one jump, and yields once.
+///
+/// Timers that it passes have fired when this returns, but their tasks may not have run yet. To
+/// let each run at its own time, use [`sleep`](super::sleep()).
+///
+/// # Panics
+///
+/// If the clock is not paused, if an `Instant` cannot hold the new time, or outside an executor
+/// with timers.
+pub async fn advance(duration: Duration) {
+    change_clock(|timers| timers.advance(duration));
+    yield_now().await;
+    // A yield does not always reach the poller, where the alarm would have fired them.
+    let mut wakers = Vec::new();
+    try_with_timers(|timers, _| timers.fire_all_due(&mut wakers));
+    wakers.into_iter().for_each(Waker::wake);
+}
+
+#[track_caller]
+fn change_clock(change: impl FnOnce(&Timers) -> Result<(), ClockError>) {
+    if let Err(refusal) = with_timers(|timers, _| change(timers)) {
+        panic!("{refusal}");
+    }
+}

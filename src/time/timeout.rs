@@ -1,0 +1,108 @@
+//! Limiting how long a future may take.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use unstall_executor::{coop, with_timers};
+use unstall_netpoll::Timer;
+
+use super::error::Elapsed;
+use super::{Duration, Instant, poll_timer, poll_timer_unmetered};
+
+/// Gives `future` `duration` to finish, counted from this call.
+///
+/// The future is polled before the time is checked, so one that is ready wins however late it is,
+/// and one that blocks is not interrupted. A duration too long for an [`Instant`] sets no limit.
+/// This is as cancel safe as `future`.
+///
+/// # Panics
+///
+/// If it sets a limit outside an executor, or in one whose timers are disabled.
+#[inline]
+#[track_caller]
+pub fn timeout<F>(duration: Duration, future: F) -> Timeout<F::IntoFuture>
+where
+    F: IntoFuture,
+{
+    let endless = duration > super::LONGEST_WAIT && Instant::now().checked_add(duration).is_none();
+    Timeout {
+        future: future.into_future(),
+        timer: if endless {
+            None
+        } else {
+            Some(with_timers(|_, queue| Timer::after(queue, duration)))
+        },
+    }
+}
+
+/// Gives `future` until `deadline` to finish. Otherwise like [`timeout`].
+///
+/// # Panics
+///
+/// Outside an executor, or in one whose timers are disabled.
+#[inline]
+#[track_caller]
+pub fn timeout_at<F>(deadline: Instant, future: F) -> Timeout<F::IntoFuture>
+where
+    F: IntoFuture,
+{
+    let timer = with_timers(|_, queue| Timer::at(queue, deadline.into(), None));
+    Timeout {
+        future: future.into_future(),
+        timer: Some(timer),
+    }
+}
+
+pin_project! {
+    /// The future of [`timeout`] and [`timeout_at`].
+    #[derive(Debug)]
+    #[must_use = "a timeout runs its future only when it is awaited"]
+    pub struct Timeout<T> {
+        #[pin]
+        future: T,
+        #[pin]
+        timer: Option<Timer>,
+    }
+}
+
+impl<T> Timeout<T> {
+    /// The future inside.
+    pub fn get_ref(&self) -> &T {
+        &self.future
+    }
+
+    /// The future inside, mutably.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.future
+    }
+
+    /// Drops the limit and returns the future.
+    pub fn into_inner(self) -> T {
+        self.future
+    }
+}
+
+impl<T: Future> Future for Timeout<T> {
+    type Output = Result<T::Output, Elapsed>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let future_had_its_turn = coop::has_budget_remaining();
+        if let Poll::Ready(output) = this.future.poll(cx) {
+            return Poll::Ready(Ok(output));
+        }
+        let Some(timer) = this.timer.as_pin_mut() else {
+            return Poll::Pending;
+        };
+        // A future that spends the whole budget in every poll must still time out. One that found
+        // the budget already spent may well be ready, and must not.
+        let expiry = if future_had_its_turn && !coop::has_budget_remaining() {
+            poll_timer_unmetered(timer, cx)
+        } else {
+            poll_timer(timer, cx)
+        };
+        expiry.map(|()| Err(Elapsed(())))
+    }
+}
