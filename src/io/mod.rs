@@ -3,9 +3,13 @@
 mod memory;
 mod read_buf;
 pub(crate) mod traits;
+#[cfg(feature = "io-util")]
+mod util;
 
 #[doc(no_inline)]
 pub use std::io::{Error, ErrorKind, Result, SeekFrom};
 
 pub use read_buf::ReadBuf;
 pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
+#[cfg(feature = "io-util")]
+pub use util::*;

@@ -1,0 +1,242 @@
+//! Pumping bytes from readers to writers.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::DEFAULT_CAPACITY;
+use super::operation::or_retry;
+use super::window::Window;
+use super::write_ext::nonzero;
+use crate::bridge::coop;
+use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
+
+/// The size to which a default buffer grows while the reader keeps filling it.
+const BULK_CAPACITY: usize = 64 * 1024;
+
+/// Writes the rest of `reader` to `writer`, flushes it, and yields the number of bytes.
+///
+/// `writer` is also flushed whenever `reader` has to wait, since the next bytes may depend on the
+/// last ones arriving. Interrupted reads and writes are retried. The buffer has 8 KiB, or 64 KiB
+/// while the reader keeps filling it; what it holds is lost on an error or a cancellation.
+pub async fn copy<'a, R, W>(reader: &'a mut R, writer: &'a mut W) -> io::Result<u64>
+where
+    R: AsyncRead + Unpin + ?Sized,
+    W: AsyncWrite + Unpin + ?Sized,
+{
+    let (mut pump, mut buffer) = (Pump::default(), Buffer::elastic());
+    poll_fn(|cx| pump.poll(cx, &mut (&mut buffer, &mut *reader), writer)).await
+}
+
+/// Like [`copy`], but writes straight from the reader's own buffer.
+pub async fn copy_buf<'a, R, W>(reader: &'a mut R, writer: &'a mut W) -> io::Result<u64>
+where
+    R: AsyncBufRead + Unpin + ?Sized,
+    W: AsyncWrite + Unpin + ?Sized,
+{
+    let mut pump = Pump::default();
+    poll_fn(|cx| pump.poll(cx, &mut Pin::new(&mut *reader), writer)).await
+}
+
+/// Runs a [`copy`] each way, and yields the number of bytes sent from `a` to `b` and from `b` to
+/// `a`.
+///
+/// When one stream ends, the other is shut down for writing, and the opposite direction carries
+/// on. The first error ends both.
+pub async fn copy_bidirectional<A, B>(a: &mut A, b: &mut B) -> io::Result<(u64, u64)>
+where
+    A: AsyncRead + AsyncWrite + Unpin + ?Sized,
+    B: AsyncRead + AsyncWrite + Unpin + ?Sized,
+{
+    relay(a, b, Buffer::elastic(), Buffer::elastic()).await
+}
+
+/// Like [`copy_bidirectional`], with buffers of exactly the given sizes.
+///
+/// # Panics
+///
+/// If either size is zero.
+pub async fn copy_bidirectional_with_sizes<A, B>(
+    a: &mut A,
+    b: &mut B,
+    a_to_b_buf_size: usize,
+    b_to_a_buf_size: usize,
+) -> io::Result<(u64, u64)>
+where
+    A: AsyncRead + AsyncWrite + Unpin + ?Sized,
+    B: AsyncRead + AsyncWrite + Unpin + ?Sized,
+{
+    let outward = Buffer::fixed("a_to_b_buf_size", a_to_b_buf_size);
+    let back = Buffer::fixed("b_to_a_buf_size", b_to_a_buf_size);
+    relay(a, b, outward, back).await
+}
+
+fn relay<A, B>(
+    a: &mut A,
+    b: &mut B,
+    outward: Buffer,
+    back: Buffer,
+) -> impl Future<Output = io::Result<(u64, u64)>>
+where
+    A: AsyncRead + AsyncWrite + Unpin + ?Sized,
+    B: AsyncRead + AsyncWrite + Unpin + ?Sized,
+{
+    let mut outward = Direction::Copying(Pump::default(), outward);
+    let mut back = Direction::Copying(Pump::default(), back);
+    let mut back_first = true;
+    poll_fn(move |cx| {
+        // Taking turns keeps a busy direction from using up the whole budget every time.
+        back_first = !back_first;
+        let (sent, received) = if back_first {
+            let received = back.poll(cx, b, a)?;
+            (outward.poll(cx, a, b)?, received)
+        } else {
+            (outward.poll(cx, a, b)?, back.poll(cx, b, a)?)
+        };
+        Poll::Ready(Ok((ready!(sent), ready!(received))))
+    })
+}
+
+/// One direction of a relay.
+enum Direction {
+    Copying(Pump, Buffer),
+    Closing(u64),
+    Closed(u64),
+}
+
+impl Direction {
+    fn poll<R: AsyncRead + Unpin + ?Sized, W: AsyncWrite + Unpin + ?Sized>(
+        &mut self,
+        cx: &mut Context<'_>,
+        reader: &mut R,
+        writer: &mut W,
+    ) -> Poll<io::Result<u64>> {
+        loop {
+            *self = match self {
+                Self::Copying(pump, buffer) => {
+                    Self::Closing(ready!(pump.poll(cx, &mut (buffer, &mut *reader), writer))?)
+                }
+                Self::Closing(total) => {
+                    ready!(Pin::new(&mut *writer).poll_shutdown(cx))?;
+                    Self::Closed(*total)
+                }
+                Self::Closed(total) => return Poll::Ready(Ok(*total)),
+            };
+        }
+    }
+}
+
+/// The state of one copy.
+#[derive(Default)]
+struct Pump {
+    total: u64,
+    unflushed: bool,
+    /// A terminal can yield more after its end, so the reader is not asked again.
+    ended: bool,
+}
+
+impl Pump {
+    fn poll<W: AsyncWrite + Unpin + ?Sized>(
+        &mut self,
+        cx: &mut Context<'_>,
+        source: &mut impl Source,
+        writer: &mut W,
+    ) -> Poll<io::Result<u64>> {
+        let mut writer = Pin::new(writer);
+        while !self.ended {
+            // Streams in memory spend no budget themselves, and may never end.
+            ready!(coop::poll_budget_available(cx));
+            let polled = source.poll_bytes(cx);
+            if polled.is_pending() && self.unflushed {
+                ready!(writer.as_mut().poll_flush(cx))?;
+                self.unflushed = false;
+            }
+            let bytes = or_retry!(polled);
+            self.ended = bytes.is_empty();
+            if !self.ended {
+                let count = nonzero(or_retry!(writer.as_mut().poll_write(cx, bytes)))?;
+                assert!(count <= bytes.len(), "the writer took more than it got");
+                source.discard(count);
+                self.total += count as u64;
+                self.unflushed = true;
+            }
+            ready!(coop::poll_proceed(cx)).made_progress();
+        }
+        writer.poll_flush(cx).map_ok(|()| self.total)
+    }
+}
+
+/// Where a pump gets its bytes: `AsyncBufRead` without the reading.
+trait Source {
+    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>>;
+    fn discard(&mut self, count: usize);
+}
+
+impl<R: AsyncBufRead + ?Sized> Source for Pin<&mut R> {
+    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        self.as_mut().poll_fill_buf(cx)
+    }
+
+    fn discard(&mut self, count: usize) {
+        self.as_mut().consume(count);
+    }
+}
+
+impl<R: AsyncRead + Unpin + ?Sized> Source for (&mut Buffer, &mut R) {
+    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let (buffer, reader) = self;
+        buffer.adapt();
+        buffer.window.poll_fill(Pin::new(&mut **reader), cx)
+    }
+
+    fn discard(&mut self, count: usize) {
+        self.0.window.consume(count);
+    }
+}
+
+struct Buffer {
+    window: Window,
+    elastic: bool,
+    /// How many reads in a row have suggested the other size.
+    misfits: u8,
+}
+
+impl Buffer {
+    /// The misfits after which the size changes.
+    const PATIENCE: u8 = 4;
+
+    fn elastic() -> Self {
+        Self {
+            window: Window::new(DEFAULT_CAPACITY),
+            elastic: true,
+            misfits: 0,
+        }
+    }
+
+    fn fixed(argument: &str, capacity: usize) -> Self {
+        assert!(capacity > 0, "`{argument}` must be greater than 0");
+        Self {
+            window: Window::new(capacity),
+            elastic: false,
+            misfits: 0,
+        }
+    }
+
+    /// Between reads, moves to the size that the recent ones call for.
+    fn adapt(&mut self) {
+        if !self.elastic || !self.window.is_empty() {
+            return;
+        }
+        let wanted = match self.window.take_last_read() {
+            0 => return,
+            DEFAULT_CAPACITY.. => BULK_CAPACITY,
+            _ => DEFAULT_CAPACITY,
+        };
+        let fits = wanted == self.window.capacity();
+        self.misfits = if fits { 0 } else { self.misfits + 1 };
+        if self.misfits == Self::PATIENCE {
+            (self.window, self.misfits) = (Window::new(wanted), 0);
+        }
+    }
+}
