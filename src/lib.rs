@@ -10,5 +10,7 @@ mod bridge;
 
 pub mod io;
 
+#[doc(hidden)]
+pub mod macros;
 #[cfg(feature = "time")]
 pub mod time;
