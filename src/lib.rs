@@ -12,5 +12,7 @@ pub mod io;
 
 #[doc(hidden)]
 pub mod macros;
+#[cfg(feature = "sync")]
+pub mod sync;
 #[cfg(feature = "time")]
 pub mod time;

@@ -15,5 +15,5 @@ use loom as backend;
 #[cfg(not(unstall_loom))]
 use std as backend;
 
-pub use backend::sync::{Arc, atomic};
+pub use backend::sync::{Arc, RwLock, RwLockReadGuard, atomic};
 pub use backend::{hint, thread};

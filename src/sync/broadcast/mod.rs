@@ -1,0 +1,259 @@
+//! A channel that gives a clone of every value to every receiver.
+//!
+//! Sending never waits. The channel keeps a fixed number of values, each until all receivers have
+//! seen it, and overwrites the oldest when it is full. A receiver that missed some gets
+//! [`RecvError::Lagged`] once, and goes on from the oldest that is left.
+
+pub mod error;
+mod ring;
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Poll, ready};
+
+use unstall_primitives::Arc;
+
+use self::error::{RecvError, SendError, TryRecvError};
+use self::ring::Ring;
+use super::raw::{Waiter, budgeted};
+use crate::bridge::wait;
+
+/// Sends values and makes receivers. The channel closes when the last clone is dropped.
+pub struct Sender<T> {
+    ring: Arc<Ring<T>>,
+}
+
+/// A handle that can become a [`Sender`], but does not keep the channel open.
+pub struct WeakSender<T> {
+    ring: Arc<Ring<T>>,
+}
+
+/// Receives the values that were sent after it was made, in order.
+pub struct Receiver<T> {
+    ring: Arc<Ring<T>>,
+    /// The number of the next value to receive.
+    next: u64,
+}
+
+/// Makes a channel that keeps `capacity` values, rounded up to a power of two and allocated at once.
+///
+/// # Panics
+///
+/// If `capacity` is zero or above `usize::MAX / 2`.
+#[track_caller]
+pub fn channel<T: Clone>(capacity: usize) -> (Sender<T>, Receiver<T>) {
+    let ring = Arc::new(Ring::new(capacity, 1));
+    (Sender { ring: ring.clone() }, Receiver { ring, next: 0 })
+}
+
+impl<T> Sender<T> {
+    /// Like [`channel`], but with no receiver yet.
+    #[track_caller]
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            ring: Arc::new(Ring::new(capacity, 0)),
+        }
+    }
+
+    /// Sends `value` and returns the number of receivers. Fails if there is none.
+    #[inline]
+    pub fn send(&self, value: T) -> Result<usize, SendError<T>> {
+        self.ring.send(value).map_err(SendError)
+    }
+
+    /// Makes a receiver for the values sent from now on.
+    pub fn subscribe(&self) -> Receiver<T> {
+        Receiver::join(&self.ring)
+    }
+
+    /// Makes a handle that does not keep the channel open.
+    #[must_use = "this makes a new handle and leaves the sender as it is"]
+    pub fn downgrade(&self) -> WeakSender<T> {
+        WeakSender::join(&self.ring)
+    }
+
+    /// How many of the values that the channel still has are unseen by some receiver.
+    pub fn len(&self) -> usize {
+        self.ring.unseen()
+    }
+
+    /// Whether [`Self::len`] is zero.
+    pub fn is_empty(&self) -> bool {
+        !self.ring.has_unseen()
+    }
+
+    /// How many receivers there are.
+    pub fn receiver_count(&self) -> usize {
+        self.ring.receivers()
+    }
+
+    /// Waits until there is no receiver. It is cancel safe.
+    pub async fn closed(&self) {
+        self.ring
+            .desertion
+            .until(|_| self.receiver_count() == 0)
+            .await;
+    }
+
+    /// Whether both send to one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.ring, &other.ring)
+    }
+
+    /// How many [`Sender`]s there are.
+    pub fn strong_count(&self) -> usize {
+        self.ring.senders.strong()
+    }
+
+    /// How many [`WeakSender`]s there are.
+    pub fn weak_count(&self) -> usize {
+        self.ring.senders.weak()
+    }
+}
+
+impl<T> Clone for Sender<T> {
+    fn clone(&self) -> Self {
+        self.ring.senders.add();
+        Self {
+            ring: self.ring.clone(),
+        }
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        if self.ring.senders.remove() {
+            self.ring.tail.announce(|state| state.with_flag(true));
+        }
+    }
+}
+
+impl<T> WeakSender<T> {
+    fn join(ring: &Arc<Ring<T>>) -> Self {
+        ring.senders.add_weak();
+        Self { ring: ring.clone() }
+    }
+
+    /// Makes a sender, unless the last one has been dropped.
+    #[must_use]
+    pub fn upgrade(&self) -> Option<Sender<T>> {
+        self.ring.senders.try_add().then(|| Sender {
+            ring: self.ring.clone(),
+        })
+    }
+
+    /// How many [`Sender`]s there are.
+    pub fn strong_count(&self) -> usize {
+        self.ring.senders.strong()
+    }
+
+    /// How many [`WeakSender`]s there are.
+    pub fn weak_count(&self) -> usize {
+        self.ring.senders.weak()
+    }
+}
+
+impl<T> Clone for WeakSender<T> {
+    fn clone(&self) -> Self {
+        Self::join(&self.ring)
+    }
+}
+
+impl<T> Drop for WeakSender<T> {
+    fn drop(&mut self) {
+        self.ring.senders.remove_weak();
+    }
+}
+
+impl<T> Receiver<T> {
+    fn join(ring: &Arc<Ring<T>>) -> Self {
+        Self {
+            ring: ring.clone(),
+            next: ring.subscribe(),
+        }
+    }
+
+    /// How many values this receiver has yet to get, counting those that were overwritten.
+    pub fn len(&self) -> usize {
+        (self.ring.tail.state().count() - self.next) as usize
+    }
+
+    /// Whether [`Self::len`] is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether every sender has been dropped. There may still be values to receive.
+    pub fn is_closed(&self) -> bool {
+        self.ring.tail.state().flag()
+    }
+
+    /// Whether both receive from one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.ring, &other.ring)
+    }
+
+    /// How many [`Sender`]s there are.
+    pub fn sender_strong_count(&self) -> usize {
+        self.ring.senders.strong()
+    }
+
+    /// How many [`WeakSender`]s there are.
+    pub fn sender_weak_count(&self) -> usize {
+        self.ring.senders.weak()
+    }
+}
+
+impl<T: Clone> Receiver<T> {
+    /// Makes another receiver, for the values sent from now on.
+    pub fn resubscribe(&self) -> Self {
+        Self::join(&self.ring)
+    }
+
+    /// Waits for the next value. It is cancel safe.
+    pub async fn recv(&mut self) -> Result<T, RecvError> {
+        let (ring, next) = (&*self.ring, &mut self.next);
+        let mut waiter = pin!(Waiter::new(&ring.tail));
+        poll_fn(|cx| {
+            budgeted(cx, |cx| {
+                loop {
+                    return Poll::Ready(match ring.receive(next) {
+                        Ok(value) => Ok(value),
+                        Err(TryRecvError::Closed) => Err(RecvError::Closed),
+                        Err(TryRecvError::Lagged(missed)) => Err(RecvError::Lagged(missed)),
+                        Err(TryRecvError::Empty) => {
+                            let waiter = waiter.as_mut();
+                            ready!(
+                                waiter.poll_until(cx, |tail| tail.count() != *next || tail.flag())
+                            );
+                            continue;
+                        }
+                    });
+                }
+            })
+        })
+        .await
+    }
+
+    /// Takes the next value if it has been sent.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<T, TryRecvError> {
+        self.ring.receive(&mut self.next)
+    }
+
+    /// [`Self::recv`] for synchronous code. Panics inside a current-thread executor.
+    #[track_caller]
+    pub fn blocking_recv(&mut self) -> Result<T, RecvError> {
+        wait(self.recv())
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.ring.unsubscribe(self.next);
+    }
+}
+
+debug_as!(Sender, "broadcast::Sender");
+debug_as!(WeakSender, "broadcast::WeakSender");
+debug_as!(Receiver, "broadcast::Receiver");

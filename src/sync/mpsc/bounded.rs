@@ -1,0 +1,192 @@
+//! The handles of a channel with a capacity.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+
+use super::chan::{self, Chan, Rx, Tx, WeakTx, refusal};
+#[cfg(feature = "time")]
+use super::error::SendTimeoutError;
+use super::error::{SendError, TrySendError};
+use super::{OwnedPermit, Permit, PermitIterator};
+use crate::bridge::{coop, wait};
+use crate::sync::Semaphore;
+use crate::sync::raw::{Claim, Pool};
+
+/// Sends to a [`Receiver`]. The channel closes when the last clone is dropped.
+///
+/// Senders get room in the order in which they asked, and cancelling a request loses its place.
+pub struct Sender<T>(Tx<T, true>);
+
+/// A handle that can become a [`Sender`], but does not keep the channel open.
+pub struct WeakSender<T>(WeakTx<T, true>);
+
+/// Receives from the [`Sender`]s.
+pub struct Receiver<T>(Rx<T, true>);
+
+/// Makes a channel with room for `buffer` values.
+///
+/// # Panics
+///
+/// If `buffer` is zero or above [`Semaphore::MAX_PERMITS`].
+#[track_caller]
+pub fn channel<T>(buffer: usize) -> (Sender<T>, Receiver<T>) {
+    assert!(buffer > 0, "mpsc bounded channel requires buffer > 0");
+    assert!(
+        buffer <= Semaphore::MAX_PERMITS,
+        "mpsc bounded channel requires buffer <= Semaphore::MAX_PERMITS"
+    );
+    let (tx, rx) = chan::new(buffer);
+    (Sender(tx), Receiver(rx))
+}
+
+impl<T> Sender<T> {
+    #[inline]
+    pub(super) fn chan(&self) -> &Chan<T, true> {
+        self.0.chan()
+    }
+
+    /// Waits for room and sends `value`. Fails if the receiver is closed or dropped.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has sent nothing, and drops `value`. [`Self::reserve`] avoids that loss.
+    pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
+        let chan = self.chan();
+        let mut unsent = Some(value);
+        let mut claim = pin!(Claim::new(chan, 1));
+        poll_fn(|cx| {
+            let take = |unsent: &mut Option<T>| unsent.take().expect("polled after completion");
+            let budget = coop::poll_proceed(cx);
+            // With room and budget, the permit and the value need only one critical section.
+            if let (Poll::Ready(charge), false) = (&budget, claim.has_started()) {
+                match chan.try_send(take(&mut unsent)) {
+                    Ok(()) => {
+                        charge.made_progress();
+                        return Poll::Ready(Ok(()));
+                    }
+                    Err(refused) => unsent = Some(refused.into_inner()),
+                }
+            }
+            let collected = ready!(claim.as_mut().poll_collect(cx.waker()));
+            ready!(budget).made_progress();
+            let value = take(&mut unsent);
+            if collected.is_err() {
+                return Poll::Ready(Err(SendError(value)));
+            }
+            claim.as_mut().hand_over();
+            chan.send_reserved(value);
+            Poll::Ready(Ok(()))
+        })
+        .await
+    }
+
+    /// Sends `message` if there is room now.
+    #[inline]
+    pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        self.chan().try_send(message)
+    }
+
+    /// Like [`Self::send`], but gives up after `timeout`.
+    ///
+    /// # Panics
+    ///
+    /// Outside an executor that has timers.
+    #[cfg(feature = "time")]
+    pub async fn send_timeout(
+        &self,
+        value: T,
+        timeout: std::time::Duration,
+    ) -> Result<(), SendTimeoutError<T>> {
+        match crate::time::timeout(timeout, self.reserve()).await {
+            Ok(Ok(permit)) => {
+                permit.send(value);
+                Ok(())
+            }
+            Ok(Err(_closed)) => Err(SendTimeoutError::Closed(value)),
+            Err(_elapsed) => Err(SendTimeoutError::Timeout(value)),
+        }
+    }
+
+    /// [`Self::send`] for synchronous code. Panics inside a current-thread executor.
+    #[track_caller]
+    pub fn blocking_send(&self, value: T) -> Result<(), SendError<T>> {
+        wait(self.send(value))
+    }
+
+    /// Waits for room for one value and keeps it. Fails if the receiver is closed or dropped.
+    pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
+        Claim::new(self.chan(), 1)
+            .await
+            .map_err(|_| SendError(()))?;
+        Ok(Permit::new(self.chan()))
+    }
+
+    /// Like [`Self::reserve`], for `n` values. It also fails if the channel can never hold that many.
+    pub async fn reserve_many(&self, n: usize) -> Result<PermitIterator<'_, T>, SendError<()>> {
+        if n > self.max_capacity() || Claim::new(self.chan(), n).await.is_err() {
+            return Err(SendError(()));
+        }
+        Ok(PermitIterator::new(self.chan(), n))
+    }
+
+    /// [`Self::reserve`] with a permit that takes the sender along, and so borrows nothing.
+    pub async fn reserve_owned(self) -> Result<OwnedPermit<T>, SendError<()>> {
+        Claim::new(self.chan(), 1)
+            .await
+            .map_err(|_| SendError(()))?;
+        Ok(OwnedPermit::new(self))
+    }
+
+    /// Keeps room for one value, if there is room now.
+    #[inline]
+    pub fn try_reserve(&self) -> Result<Permit<'_, T>, TrySendError<()>> {
+        self.chan()
+            .try_take(1)
+            .map_err(|error| refusal(error, ()))?;
+        Ok(Permit::new(self.chan()))
+    }
+
+    /// Keeps room for `n` values, if there is that much now.
+    pub fn try_reserve_many(&self, n: usize) -> Result<PermitIterator<'_, T>, TrySendError<()>> {
+        if n > self.max_capacity() {
+            return Err(TrySendError::Full(()));
+        }
+        self.chan()
+            .try_take(n)
+            .map_err(|error| refusal(error, ()))?;
+        Ok(PermitIterator::new(self.chan(), n))
+    }
+
+    /// [`Self::try_reserve`] with a permit that takes the sender along. An error returns the sender.
+    pub fn try_reserve_owned(self) -> Result<OwnedPermit<T>, TrySendError<Self>> {
+        match self.chan().try_take(1) {
+            Ok(()) => Ok(OwnedPermit::new(self)),
+            Err(error) => Err(refusal(error, self)),
+        }
+    }
+
+    /// How much room is free: neither filled by a value nor kept by a permit.
+    pub fn capacity(&self) -> usize {
+        self.chan().room()
+    }
+
+    /// The room that the channel was made with.
+    pub fn max_capacity(&self) -> usize {
+        self.chan().capacity
+    }
+}
+
+impl<T> Receiver<T> {
+    /// How much room is free: neither filled by a value nor kept by a permit.
+    pub fn capacity(&self) -> usize {
+        self.0.chan().room()
+    }
+
+    /// The room that the channel was made with.
+    pub fn max_capacity(&self) -> usize {
+        self.0.chan().capacity
+    }
+}
+
+common_methods!(Sender, WeakSender, Receiver);

@@ -1,0 +1,166 @@
+//! A cell that one asynchronous initialiser fills.
+//!
+//! The semaphore's one permit is the right to initialise. Its holder writes the value and then
+//! closes the semaphore, so whoever sees it closed may read.
+
+use std::convert::Infallible;
+use std::fmt;
+
+use unstall_primitives::UnsafeCell;
+
+use super::TryAcquireError;
+use super::raw::{Hold, Permits};
+
+/// A value that is computed once, by whichever task needs it first.
+pub struct OnceCell<T> {
+    gate: Permits,
+    value: UnsafeCell<Option<T>>,
+}
+
+// SAFETY: any thread may put a value in, and then all of them share it.
+unsafe impl<T: Send + Sync> Sync for OnceCell<T> {}
+
+/// Why [`OnceCell::set`] failed, with the value that it was given.
+#[derive(Debug, PartialEq, Eq)]
+pub enum SetError<T> {
+    /// The cell has a value.
+    AlreadyInitializedError(T),
+    /// Another task is computing a value.
+    InitializingError(T),
+}
+
+impl<T> OnceCell<T> {
+    /// Makes an empty cell.
+    pub fn new() -> Self {
+        Self::const_new()
+    }
+
+    /// Makes a cell that is full or empty, as `value` is.
+    pub fn new_with(value: Option<T>) -> Self {
+        value.map_or_else(Self::new, Self::const_new_with)
+    }
+
+    const_fn! {
+        /// [`Self::new`] for a `static`.
+        pub fn const_new() -> Self {
+            Self { gate: Permits::new(1), value: UnsafeCell::new(None) }
+        }
+    }
+
+    const_fn! {
+        /// Makes a full cell, for a `static`.
+        pub fn const_new_with(value: T) -> Self {
+            Self { gate: Permits::closed(), value: UnsafeCell::new(Some(value)) }
+        }
+    }
+
+    /// Whether the cell has a value.
+    pub fn initialized(&self) -> bool {
+        self.gate.is_closed()
+    }
+
+    /// The value, if there is one.
+    pub fn get(&self) -> Option<&T> {
+        if !self.initialized() {
+            return None;
+        }
+        // SAFETY: the value was written before the gate closed, and is not written after.
+        self.value
+            .with(|value| Some(unsafe { (*value).as_ref().unwrap_unchecked() }))
+    }
+
+    /// The value, if there is one, for changing.
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        // SAFETY: the cell is borrowed exclusively.
+        self.value.with_mut(|value| unsafe { (*value).as_mut() })
+    }
+
+    /// Fills the cell, unless it is full or being filled.
+    pub fn set(&self, value: T) -> Result<(), SetError<T>> {
+        match Hold::try_new(&self.gate, 1) {
+            Ok(right) => {
+                self.fill(right, value);
+                Ok(())
+            }
+            Err(TryAcquireError::Closed) => Err(SetError::AlreadyInitializedError(value)),
+            Err(TryAcquireError::NoPermits) => Err(SetError::InitializingError(value)),
+        }
+    }
+
+    /// Returns the value, computing it with `f` if the cell is empty.
+    ///
+    /// One initialiser runs at a time while the other callers wait. If it panics or is cancelled,
+    /// the next caller runs its own. One that calls this on the same cell deadlocks.
+    pub async fn get_or_init<F, Fut>(&self, f: F) -> &T
+    where
+        F: FnOnce() -> Fut,
+        Fut: Future<Output = T>,
+    {
+        if let Some(value) = self.get() {
+            return value;
+        }
+        let Ok(value) = self
+            .get_or_try_init(|| async { Ok::<T, Infallible>(f().await) })
+            .await;
+        value
+    }
+
+    /// Like [`Self::get_or_init`], but an error leaves the cell empty for the next caller.
+    pub async fn get_or_try_init<E, F, Fut>(&self, f: F) -> Result<&T, E>
+    where
+        F: FnOnce() -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        if !self.initialized() && self.gate.take(1).await.is_ok() {
+            let right = Hold {
+                owner: &self.gate,
+                count: 1,
+            };
+            let value = f().await?;
+            self.fill(right, value);
+        }
+        Ok(self.get().expect("the gate closes only on a value"))
+    }
+
+    /// Unwraps the value, if there is one.
+    pub fn into_inner(self) -> Option<T> {
+        self.value.into_inner()
+    }
+
+    /// Empties the cell and returns what it held.
+    pub fn take(&mut self) -> Option<T> {
+        std::mem::take(self).into_inner()
+    }
+
+    fn fill(&self, right: Hold<&Permits>, value: T) {
+        std::mem::forget(right);
+        // SAFETY: we have the only permit, and nobody reads before the gate closes.
+        self.value.with_mut(|slot| unsafe { *slot = Some(value) });
+        self.gate.close();
+    }
+}
+
+write_once_traits!(OnceCell);
+
+impl<T> SetError<T> {
+    /// Whether the cell had a value.
+    pub fn is_already_init_err(&self) -> bool {
+        matches!(self, Self::AlreadyInitializedError(_))
+    }
+
+    /// Whether another task was computing a value.
+    pub fn is_initializing_err(&self) -> bool {
+        matches!(self, Self::InitializingError(_))
+    }
+}
+
+impl<T> fmt::Display for SetError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AlreadyInitializedError(_) => "AlreadyInitializedError",
+            Self::InitializingError(_) => "InitializingError",
+        })
+    }
+}
+
+impl<T: fmt::Debug> std::error::Error for SetError<T> {}

@@ -1,0 +1,50 @@
+//! The parts that the channels and locks are made of.
+
+mod claim;
+mod permits;
+mod sender_count;
+mod wait_queue;
+mod wakers;
+mod word_lock;
+
+use std::task::{Context, Poll, ready};
+
+pub(crate) use claim::{Claim, Pool};
+pub(crate) use permits::{Hold, Owner, Permits};
+pub(crate) use sender_count::SenderCount;
+pub(crate) use wait_queue::{End, Locked, QueueRef, State, WaitQueue, Waiter};
+pub(crate) use wakers::{WakeList, WakerId};
+pub(crate) use word_lock::{WordGuard, WordLock};
+
+use crate::bridge::coop;
+
+/// Calls `poll` if the task has budget left, and charges for it if it is ready.
+#[inline]
+pub(super) fn budgeted<T>(
+    cx: &mut Context<'_>,
+    poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+) -> Poll<T> {
+    let charge = ready!(coop::poll_proceed(cx));
+    let output = ready!(poll(cx));
+    charge.made_progress();
+    Poll::Ready(output)
+}
+
+/// Runs a closure when dropped, so that a panic in user code does not skip it.
+pub(super) struct Finally<F: FnMut()>(pub(super) F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+/// Drops every item, and goes on with the rest if a destructor panics.
+pub(super) fn drop_each(mut items: impl Iterator) {
+    while let Some(item) = items.next() {
+        let rest = Finally(|| items.by_ref().for_each(drop));
+        drop(item);
+        std::mem::forget(rest);
+    }
+}

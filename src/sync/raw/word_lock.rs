@@ -1,0 +1,158 @@
+//! A lock for a few instructions' work, which shares its word with the state it guards.
+//!
+//! Bit 0 of the word is the lock and the other 63 belong to the user. While the lock is held nobody
+//! else changes the word. So unlocking is a plain store that also publishes the new state, and a
+//! whole critical section costs one read-modify-write, where a futex lock around an atomic costs
+//! three. A change to the word alone is a single compare-and-swap that takes no lock.
+//!
+//! The price of that store is that it cannot tell whether anyone sleeps. A contender spins for
+//! about 20 µs, far longer than a running holder needs, and then naps between rounds. It never
+//! calls `sched_yield`, which could give a whole time slice to an unrelated busy thread.
+//!
+//! Every write of the word that ends an operation is `Release` and every read is `Acquire`, so each
+//! operation sees all that happened before the ones that precede it.
+
+use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::time::Duration;
+
+use unstall_primitives::atomic::AtomicU64;
+use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use unstall_primitives::{UnsafeCell, hint};
+
+const LOCKED: u64 = 1;
+
+/// A word of state and a `T` behind one lock. Words passed in must have bit 0 clear.
+pub(crate) struct WordLock<T> {
+    word: AtomicU64,
+    data: UnsafeCell<T>,
+}
+
+// SAFETY: the lock lends the data to one thread at a time.
+unsafe impl<T: Send> Sync for WordLock<T> {}
+impl<T> UnwindSafe for WordLock<T> {}
+impl<T> RefUnwindSafe for WordLock<T> {}
+
+impl<T> WordLock<T> {
+    const_fn! {
+        pub(crate) fn new(word: u64, data: T) -> Self {
+            Self { word: AtomicU64::new(word), data: UnsafeCell::new(data) }
+        }
+    }
+
+    /// The word as last published. Never waits.
+    #[inline]
+    pub(crate) fn load(&self) -> u64 {
+        self.word.load(Acquire) & !LOCKED
+    }
+
+    /// Replaces the word with `change(word)`, or returns the word that `change` refused.
+    #[inline]
+    pub(crate) fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Result<(), u64> {
+        let mut backoff = Backoff::default();
+        loop {
+            let seen = self.word.load(Acquire);
+            let word = seen & !LOCKED;
+            let new = change(word).ok_or(word)?;
+            if seen == word && self.replace(word, new) {
+                return Ok(());
+            }
+            backoff.wait();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_lock(&self) -> Option<WordGuard<'_, T>> {
+        let word = self.word.load(Relaxed);
+        let won = word & LOCKED == 0 && self.replace(word, word | LOCKED);
+        won.then(|| WordGuard { lock: self, word })
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> WordGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> WordGuard<'_, T> {
+        let mut backoff = Backoff::default();
+        loop {
+            backoff.wait();
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
+        }
+    }
+
+    #[inline]
+    fn replace(&self, old: u64, new: u64) -> bool {
+        let swapped = self.word.compare_exchange(old, new, AcqRel, Relaxed);
+        swapped.is_ok()
+    }
+}
+
+/// The held lock.
+pub(crate) struct WordGuard<'a, T> {
+    lock: &'a WordLock<T>,
+    /// The word that unlocking will publish.
+    pub(crate) word: u64,
+}
+
+impl<T> WordGuard<'_, T> {
+    /// Shows the new word to `load` before the lock is released.
+    #[inline]
+    pub(crate) fn publish(&self) {
+        self.lock.word.store(self.word | LOCKED, Release);
+    }
+}
+
+impl<T> Deref for WordGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the lock is held.
+        self.lock.data.with(|data| unsafe { &*data })
+    }
+}
+
+impl<T> DerefMut for WordGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is held, and this guard is borrowed exclusively.
+        self.lock.data.with_mut(|data| unsafe { &mut *data })
+    }
+}
+
+impl<T> Drop for WordGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lock.word.store(self.word, Release);
+    }
+}
+
+/// Rounds of ever longer spins, with ever longer naps between the rounds.
+#[derive(Default)]
+struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    const ROUND: u32 = 16;
+    const LONGEST_SPIN: u32 = 6;
+    const FIRST_NAP: Duration = Duration::from_micros(30);
+    const NAP_DOUBLINGS: u32 = 5;
+
+    #[cold]
+    fn wait(&mut self) {
+        let (round, step) = (self.failures / Self::ROUND, self.failures % Self::ROUND);
+        self.failures = self.failures.wrapping_add(1);
+        if cfg!(unstall_loom) {
+            hint::spin_loop();
+        } else if step == Self::ROUND - 1 {
+            std::thread::sleep(Self::FIRST_NAP * (1 << round.min(Self::NAP_DOUBLINGS)));
+        } else {
+            (0..1 << (step + 1).min(Self::LONGEST_SPIN)).for_each(|_| hint::spin_loop());
+        }
+    }
+}

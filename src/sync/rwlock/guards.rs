@@ -1,0 +1,173 @@
+//! The guards that borrow their `RwLock`.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use crate::sync::raw::{Hold, Permits};
+
+/// Shared access to the value of a [`RwLock`](super::RwLock). Dropping it unlocks.
+#[clippy::has_significant_drop]
+#[must_use = "if unused the RwLock will immediately unlock"]
+pub struct RwLockReadGuard<'a, T: ?Sized> {
+    hold: Hold<&'a Permits>,
+    value: NonNull<T>,
+    _lends: PhantomData<&'a T>,
+}
+
+/// Exclusive access to the value of a [`RwLock`](super::RwLock). Dropping it unlocks.
+#[clippy::has_significant_drop]
+#[must_use = "if unused the RwLock will immediately unlock"]
+pub struct RwLockWriteGuard<'a, T: ?Sized> {
+    hold: Hold<&'a Permits>,
+    value: NonNull<T>,
+    _lends: PhantomData<&'a mut T>,
+}
+
+/// A [`RwLockWriteGuard`] narrowed to a part of the value. It cannot be downgraded, since other
+/// readers might reach that part through a `Cell`.
+#[clippy::has_significant_drop]
+pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
+    hold: Hold<&'a Permits>,
+    value: NonNull<T>,
+    _lends: PhantomData<&'a mut T>,
+}
+
+// SAFETY: it stands for a `&T`.
+unsafe impl<T: ?Sized + Sync> Send for RwLockReadGuard<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLockReadGuard<'_, T> {}
+// SAFETY: it stands for a `&mut T` that can be downgraded to a `&T`, shared with other threads.
+unsafe impl<T: ?Sized + Send + Sync> Send for RwLockWriteGuard<'_, T> {}
+// SAFETY: a shared guard lends only a `&T`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLockWriteGuard<'_, T> {}
+// SAFETY: it stands for a `&mut T`.
+unsafe impl<T: ?Sized + Send + Sync> Send for RwLockMappedWriteGuard<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLockMappedWriteGuard<'_, T> {}
+
+impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
+    pub(super) fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+        Self {
+            hold,
+            value,
+            _lends: PhantomData,
+        }
+    }
+
+    /// Narrows the guard to the part of the value that `f` picks.
+    pub fn map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
+    where
+        F: FnOnce(&T) -> &U,
+    {
+        RwLockReadGuard::new(f(&this).into(), this.hold)
+    }
+
+    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
+    pub fn try_map<F, U: ?Sized>(this: Self, f: F) -> Result<RwLockReadGuard<'a, U>, Self>
+    where
+        F: FnOnce(&T) -> Option<&U>,
+    {
+        match f(&this) {
+            Some(part) => Ok(RwLockReadGuard::new(part.into(), this.hold)),
+            None => Err(this),
+        }
+    }
+}
+
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    pub(super) fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+        Self {
+            hold,
+            value,
+            _lends: PhantomData,
+        }
+    }
+
+    /// Narrows the guard to the part of the value that `f` picks.
+    pub fn map<F, U: ?Sized>(mut this: Self, f: F) -> RwLockMappedWriteGuard<'a, U>
+    where
+        F: FnOnce(&mut T) -> &mut U,
+    {
+        RwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
+    }
+
+    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
+    pub fn try_map<F, U: ?Sized>(
+        mut this: Self,
+        f: F,
+    ) -> Result<RwLockMappedWriteGuard<'a, U>, Self>
+    where
+        F: FnOnce(&mut T) -> Option<&mut U>,
+    {
+        match f(&mut this) {
+            Some(part) => Ok(RwLockMappedWriteGuard::new(part.into(), this.hold)),
+            None => Err(this),
+        }
+    }
+
+    /// Turns into shared access to the part of the value that `f` picks, letting no writer in
+    /// between.
+    pub fn downgrade_map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
+    where
+        F: FnOnce(&T) -> &U,
+    {
+        RwLockReadGuard::new(f(&this).into(), this.hold.keep_one())
+    }
+
+    /// Like [`Self::downgrade_map`], but returns the guard unchanged if `f` picks nothing.
+    pub fn try_downgrade_map<F, U: ?Sized>(this: Self, f: F) -> Result<RwLockReadGuard<'a, U>, Self>
+    where
+        F: FnOnce(&T) -> Option<&U>,
+    {
+        match f(&this) {
+            Some(part) => Ok(RwLockReadGuard::new(part.into(), this.hold.keep_one())),
+            None => Err(this),
+        }
+    }
+
+    /// Converts to the type that [`Self::map`] returns, keeping the whole value.
+    pub fn into_mapped(this: Self) -> RwLockMappedWriteGuard<'a, T> {
+        RwLockMappedWriteGuard::new(this.value, this.hold)
+    }
+
+    /// Turns into shared access, letting no writer in between.
+    pub fn downgrade(self) -> RwLockReadGuard<'a, T> {
+        RwLockReadGuard::new(self.value, self.hold.keep_one())
+    }
+}
+
+impl<'a, T: ?Sized> RwLockMappedWriteGuard<'a, T> {
+    fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+        Self {
+            hold,
+            value,
+            _lends: PhantomData,
+        }
+    }
+
+    /// Narrows the guard to the part of the value that `f` picks.
+    pub fn map<F, U: ?Sized>(mut this: Self, f: F) -> RwLockMappedWriteGuard<'a, U>
+    where
+        F: FnOnce(&mut T) -> &mut U,
+    {
+        RwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
+    }
+
+    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
+    pub fn try_map<F, U: ?Sized>(
+        mut this: Self,
+        f: F,
+    ) -> Result<RwLockMappedWriteGuard<'a, U>, Self>
+    where
+        F: FnOnce(&mut T) -> Option<&mut U>,
+    {
+        match f(&mut this) {
+            Some(part) => Ok(RwLockMappedWriteGuard::new(part.into(), this.hold)),
+            None => Err(this),
+        }
+    }
+}
+
+deref_to_value!([T: ?Sized] RwLockReadGuard<'_, T> => T);
+deref_to_value!(mut [T: ?Sized] RwLockWriteGuard<'_, T> => T);
+deref_to_value!(mut [T: ?Sized] RwLockMappedWriteGuard<'_, T> => T);

@@ -1,0 +1,105 @@
+//! A cell that tasks can wait on. The value is written under the queue's lock, which then publishes
+//! the flag, so whoever sees the flag may read.
+
+use unstall_primitives::UnsafeCell;
+
+use super::raw::{State, WaitQueue};
+
+/// A value that is set once, and that any number of tasks can wait for.
+pub struct SetOnce<T> {
+    queue: WaitQueue,
+    value: UnsafeCell<Option<T>>,
+}
+
+// SAFETY: any thread may put a value in, and then all of them share it.
+unsafe impl<T: Send + Sync> Sync for SetOnce<T> {}
+
+/// The [`SetOnce`] already had a value. This holds the one that was refused.
+#[derive(Debug, PartialEq, Eq)]
+pub struct SetOnceError<T>(pub T);
+
+error_message!(SetOnceError<T: std::fmt::Debug>, "SetOnceError");
+
+impl<T> SetOnce<T> {
+    /// Makes an empty cell.
+    pub fn new() -> Self {
+        Self::const_new()
+    }
+
+    /// Makes a cell that is full or empty, as `value` is.
+    pub fn new_with(value: Option<T>) -> Self {
+        Self::holding(value)
+    }
+
+    const_fn! {
+        /// [`Self::new`] for a `static`.
+        pub fn const_new() -> Self {
+            Self::holding(None)
+        }
+    }
+
+    const_fn! {
+        /// Makes a full cell, for a `static`.
+        pub fn const_new_with(value: T) -> Self {
+            Self::holding(Some(value))
+        }
+    }
+
+    const_fn! {
+        fn holding(value: Option<T>) -> Self {
+            Self { queue: WaitQueue::new(0, value.is_some(), ()), value: UnsafeCell::new(value) }
+        }
+    }
+
+    /// Whether the value has been set.
+    pub fn initialized(&self) -> bool {
+        self.queue.state().flag()
+    }
+
+    /// The value, if it has been set.
+    pub fn get(&self) -> Option<&T> {
+        if !self.initialized() {
+            return None;
+        }
+        // SAFETY: the value was written before the flag was set, and is not written after.
+        self.value
+            .with(|value| Some(unsafe { (*value).as_ref().unwrap_unchecked() }))
+    }
+
+    /// The value, if it has been set, for changing.
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        // SAFETY: the cell is borrowed exclusively.
+        self.value.with_mut(|value| unsafe { (*value).as_mut() })
+    }
+
+    /// Sets the value and wakes the waiting tasks, unless there is a value already.
+    pub fn set(&self, value: T) -> Result<(), SetOnceError<T>> {
+        let locked = (!self.initialized()).then(|| self.queue.lock());
+        let Some(mut locked) = locked.filter(|locked| !locked.state().flag()) else {
+            return Err(SetOnceError(value));
+        };
+        // SAFETY: the lock keeps other writers out, and nobody reads before the flag is set.
+        self.value
+            .with_mut(|slot| unsafe { slot.write(Some(value)) });
+        locked.set(locked.state().with_flag(true));
+        locked.wake_all();
+        Ok(())
+    }
+
+    /// Waits for the value. It is cancel safe.
+    pub async fn wait(&self) -> &T {
+        loop {
+            match self.get() {
+                Some(value) => return value,
+                None => self.queue.until(State::flag).await,
+            }
+        }
+    }
+
+    /// Unwraps the value, if it has been set.
+    pub fn into_inner(self) -> Option<T> {
+        self.value.into_inner()
+    }
+}
+
+write_once_traits!(SetOnce);

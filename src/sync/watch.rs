@@ -1,0 +1,380 @@
+//! A channel that keeps only its latest value, for state that many tasks follow.
+//!
+//! Each receiver remembers which version it has seen. A loop should read with
+//! [`Receiver::borrow_and_update`] after [`Receiver::changed`], or it may handle a value twice.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::PoisonError;
+use std::task::{Poll, ready};
+
+use unstall_primitives::atomic::AtomicUsize;
+use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use unstall_primitives::{Arc, RwLock, RwLockReadGuard};
+
+use self::error::{RecvError, SendError};
+use super::raw::{State, WaitQueue, Waiter, WakeList, budgeted};
+
+/// The errors of a watch channel.
+pub mod error {
+    /// There is no receiver. This holds the value that was not sent.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct SendError<T>(pub T);
+
+    error_message!(SendError<T>, "channel closed");
+    debug_as!(SendError, "SendError { .. }");
+
+    /// Every sender has been dropped.
+    #[derive(Debug, Clone)]
+    pub struct RecvError(pub(super) ());
+
+    error_message!(RecvError, "channel closed");
+}
+
+/// A version that the channel never reaches.
+const NONE_SEEN: u64 = u64::MAX;
+
+struct Shared<T> {
+    value: RwLock<T>,
+    /// Receivers wait here. The count is the value's version, which changes only under the write
+    /// lock. The flag says that the senders are gone.
+    changes: WaitQueue,
+    /// Senders wait here for the last receiver to go.
+    desertion: WaitQueue,
+    senders: AtomicUsize,
+    receivers: AtomicUsize,
+}
+
+/// Replaces or changes the value. It can be cloned.
+#[derive(Debug)]
+pub struct Sender<T> {
+    shared: Arc<Shared<T>>,
+}
+
+/// Reads the value and waits for it to change. A clone has seen what the original has.
+#[derive(Debug)]
+pub struct Receiver<T> {
+    shared: Arc<Shared<T>>,
+    seen: u64,
+}
+
+/// A borrow of the value.
+///
+/// It holds a read lock that blocks the threads of senders, so keep it briefly, and never across an
+/// `.await`. A second borrow on the same thread can deadlock with a waiting sender.
+#[derive(Debug)]
+pub struct Ref<'a, T> {
+    value: RwLockReadGuard<'a, T>,
+    has_changed: bool,
+}
+
+/// Makes a channel whose first value, `init`, counts as seen.
+pub fn channel<T>(init: T) -> (Sender<T>, Receiver<T>) {
+    let shared = Shared::new(init, 1);
+    (
+        Sender {
+            shared: shared.clone(),
+        },
+        Receiver { shared, seen: 0 },
+    )
+}
+
+impl<T> Shared<T> {
+    fn new(value: T, receivers: usize) -> Arc<Self> {
+        Arc::new(Self {
+            value: RwLock::new(value),
+            changes: WaitQueue::new(0, false, ()),
+            desertion: WaitQueue::new(0, false, ()),
+            senders: AtomicUsize::new(1),
+            receivers: AtomicUsize::new(receivers),
+        })
+    }
+
+    #[inline]
+    fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.value.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Borrows the value, compares its version with `seen`, and stores that version there.
+    #[inline]
+    fn read_and_mark(&self, seen: &mut u64) -> Ref<'_, T> {
+        let value = self.read();
+        let version = self.changes.state().count();
+        Ref {
+            value,
+            has_changed: std::mem::replace(seen, version) != version,
+        }
+    }
+}
+
+#[inline]
+fn has_news(state: State, seen: u64) -> bool {
+    state.count() != seen || state.flag()
+}
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.changes.state();
+        f.debug_struct("Shared")
+            .field("value", &self.value)
+            .field("version", &state.count())
+            .field("is_closed", &state.flag())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> Sender<T> {
+    /// Makes a channel that has no receiver yet.
+    pub fn new(init: T) -> Self {
+        Self {
+            shared: Shared::new(init, 0),
+        }
+    }
+
+    /// Replaces the value and tells the receivers. With none, it fails and keeps the old value.
+    #[inline]
+    pub fn send(&self, value: T) -> Result<(), SendError<T>> {
+        if self.is_closed() {
+            return Err(SendError(value));
+        }
+        self.send_replace(value);
+        Ok(())
+    }
+
+    /// Replaces the value, even with no receiver, and returns the old one.
+    #[inline]
+    pub fn send_replace(&self, mut value: T) -> T {
+        self.send_modify(|current| std::mem::swap(current, &mut value));
+        value
+    }
+
+    /// Changes the value in place, even with no receiver.
+    ///
+    /// If `modify` panics, what it wrote stays, but nobody is told.
+    #[inline]
+    pub fn send_modify<F: FnOnce(&mut T)>(&self, modify: F) {
+        self.send_if_modified(|value| {
+            modify(value);
+            true
+        });
+    }
+
+    /// Like [`Self::send_modify`], but tells the receivers only if `modify` returns true. Returns
+    /// the same.
+    #[inline]
+    pub fn send_if_modified<F: FnOnce(&mut T) -> bool>(&self, modify: F) -> bool {
+        let mut value = self
+            .shared
+            .value
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        if !modify(&mut value) {
+            return false;
+        }
+        let mut wakes = WakeList::new();
+        let mut changes = self.shared.changes.lock();
+        changes.set(changes.state().plus(1));
+        changes.dismiss_all(&mut wakes);
+        drop((changes, value));
+        wakes.wake();
+        true
+    }
+
+    /// Borrows the value.
+    pub fn borrow(&self) -> Ref<'_, T> {
+        Ref {
+            value: self.shared.read(),
+            has_changed: false,
+        }
+    }
+
+    /// Makes a receiver that has seen the current value. This reopens a closed channel.
+    pub fn subscribe(&self) -> Receiver<T> {
+        Receiver::join(&self.shared, self.shared.changes.state().count())
+    }
+
+    /// Whether there is no receiver.
+    pub fn is_closed(&self) -> bool {
+        self.receiver_count() == 0
+    }
+
+    /// Waits until there is no receiver, but may miss a brief spell of that. It is cancel safe.
+    pub async fn closed(&self) {
+        let mut waiter = pin!(Waiter::new(&self.shared.desertion));
+        poll_fn(|cx| {
+            budgeted(cx, |cx| {
+                waiter.as_mut().poll_until(cx, |_| self.is_closed())
+            })
+        })
+        .await;
+    }
+
+    /// How many receivers there are.
+    pub fn receiver_count(&self) -> usize {
+        self.shared.receivers.load(Acquire)
+    }
+
+    /// How many senders there are.
+    pub fn sender_count(&self) -> usize {
+        self.shared.senders.load(Acquire)
+    }
+
+    /// Whether both send to one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+}
+
+impl<T: Default> Default for Sender<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T> Clone for Sender<T> {
+    fn clone(&self) -> Self {
+        self.shared.senders.fetch_add(1, Relaxed);
+        Self {
+            shared: self.shared.clone(),
+        }
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        if self.shared.senders.fetch_sub(1, AcqRel) == 1 {
+            self.shared.changes.announce(|state| state.with_flag(true));
+        }
+    }
+}
+
+impl<T> Receiver<T> {
+    fn join(shared: &Arc<Shared<T>>, seen: u64) -> Self {
+        shared.receivers.fetch_add(1, Relaxed);
+        Self {
+            shared: shared.clone(),
+            seen,
+        }
+    }
+
+    /// Borrows the value without marking it seen.
+    #[inline]
+    pub fn borrow(&self) -> Ref<'_, T> {
+        self.shared.read_and_mark(&mut { self.seen })
+    }
+
+    /// Borrows the value and marks it seen.
+    #[inline]
+    pub fn borrow_and_update(&mut self) -> Ref<'_, T> {
+        self.shared.read_and_mark(&mut self.seen)
+    }
+
+    /// Whether something was sent since the value last seen. Fails once the senders are gone.
+    pub fn has_changed(&self) -> Result<bool, RecvError> {
+        let state = self.shared.changes.state();
+        if state.flag() {
+            Err(RecvError(()))
+        } else {
+            Ok(state.count() != self.seen)
+        }
+    }
+
+    /// Whether every sender has been dropped.
+    pub fn is_closed(&self) -> bool {
+        self.shared.changes.state().flag()
+    }
+
+    /// Marks the current value unseen.
+    pub fn mark_changed(&mut self) {
+        self.seen = NONE_SEEN;
+    }
+
+    /// Marks the current value seen.
+    pub fn mark_unchanged(&mut self) {
+        self.seen = self.shared.changes.state().count();
+    }
+
+    /// Waits for an unseen value and marks it seen. Fails if there is none and the senders are gone.
+    ///
+    /// It is cancel safe.
+    pub async fn changed(&mut self) -> Result<(), RecvError> {
+        let seen = self.seen;
+        let mut waiter = pin!(Waiter::new(&self.shared.changes));
+        let news = move |state| has_news(state, seen);
+        let state = poll_fn(|cx| budgeted(cx, |cx| waiter.as_mut().poll_until(cx, news))).await;
+        self.seen = state.count();
+        if self.seen == seen {
+            Err(RecvError(()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for a value that `f` accepts, and borrows it.
+    ///
+    /// `f` gets the current value first, seen or not, and then the latest one after each change.
+    /// Every value that it gets is marked seen. This fails if the senders are gone and `f` has
+    /// refused their last value. It is cancel safe.
+    pub async fn wait_for(
+        &mut self,
+        mut f: impl FnMut(&T) -> bool,
+    ) -> Result<Ref<'_, T>, RecvError> {
+        let (shared, seen) = (&*self.shared, &mut self.seen);
+        let mut waiter = pin!(Waiter::new(&shared.changes));
+        let mut refused = false;
+        poll_fn(|cx| {
+            budgeted(cx, |cx| {
+                loop {
+                    if refused {
+                        let state = ready!(waiter.as_mut().poll_until(cx, |s| has_news(s, *seen)));
+                        if state.count() == *seen {
+                            return Poll::Ready(Err(RecvError(())));
+                        }
+                    }
+                    let value = shared.read_and_mark(seen);
+                    if f(&value) {
+                        return Poll::Ready(Ok(value));
+                    }
+                    refused = true;
+                }
+            })
+        })
+        .await
+    }
+
+    /// Whether both receive from one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+}
+
+impl<T> Clone for Receiver<T> {
+    fn clone(&self) -> Self {
+        Self::join(&self.shared, self.seen)
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        if self.shared.receivers.fetch_sub(1, AcqRel) == 1 {
+            self.shared.desertion.lock().wake_all();
+        }
+    }
+}
+
+impl<T> Ref<'_, T> {
+    /// Whether the value was unseen when it was borrowed. Always false for a sender's borrow.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+}
+
+impl<T> Deref for Ref<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
