@@ -329,7 +329,7 @@ impl<T> Receiver<T> {
                 loop {
                     if refused {
                         let state = ready!(waiter.as_mut().poll_until(cx, |s| has_news(s, *seen)));
-                        if state.count() == *seen {
+                        if std::mem::replace(seen, state.count()) == state.count() {
                             return Poll::Ready(Err(RecvError(())));
                         }
                     }

@@ -1,0 +1,9 @@
+//! Tests of the channels and locks. They need no executor.
+
+#![cfg(feature = "sync")]
+
+mod guards;
+mod hostile;
+mod oracle;
+mod probe;
+mod threads;
