@@ -141,37 +141,37 @@ macro_rules! __select_race {
             ::core::future::poll_fn(move |cx| {
                 ::core::task::ready!($crate::macros::select::poll_budget(cx));
                 let count = <[u32]>::len(&[$($index),+]);
-                let mut branch = $crate::macros::select::first_branch($shuffle, count);
-                for _ in 0..count {
-                    match branch {
+                let first = $crate::macros::select::first_branch($shuffle, count);
+                for turn in first..first + count {
+                    match if turn < count { turn } else { turn - count } {
                         $(
-                            #[allow(unreachable_code, unused_mut, unused_variables)]
+                            #[allow(unreachable_code, unreachable_patterns)]
+                            #[allow(unused_mut, unused_variables)]
                             $index if racing & (1 << $index) != 0 => {
                                 // SAFETY: the tuple is shadowed, so it stays put until dropped.
                                 let future = unsafe {
                                     ::core::pin::Pin::new_unchecked(&mut futures.$index)
                                 };
-                                let polled = ::core::future::Future::poll(future, cx);
-                                if let ::core::task::Poll::Ready(mut value) = polled {
-                                    // A pattern moves nothing until its guard has passed, so a
-                                    // guard that never passes tests the value and leaves it whole.
-                                    let mut matched = false;
-                                    match value {
-                                        $pattern if { matched = true; false } => {
-                                            ::core::unreachable!()
-                                        }
-                                        _ => racing &= !(1 << $index),
-                                    }
-                                    if matched {
-                                        let winner = __SelectWinner::$name(value);
-                                        return ::core::task::Poll::Ready(winner);
-                                    }
+                                // The diverging arm gives a type to an output that has no other.
+                                let mut value = match ::core::future::Future::poll(future, cx) {
+                                    ::core::task::Poll::Ready(value) => value,
+                                    ::core::task::Poll::Pending => continue,
+                                };
+                                // A pattern moves nothing until its guard has passed, so a guard
+                                // that never passes tests the value and leaves it whole.
+                                let mut matched = false;
+                                match value {
+                                    $pattern if { matched = true; false } => ::core::unreachable!(),
+                                    _ => {}
                                 }
+                                if matched {
+                                    return ::core::task::Poll::Ready(__SelectWinner::$name(value));
+                                }
+                                racing &= !(1 << $index);
                             }
                         )+
                         _ => {}
                     }
-                    branch = if branch + 1 == count { 0 } else { branch + 1 };
                 }
                 match racing {
                     0 => ::core::task::Poll::Ready(__SelectWinner::Nobody),

@@ -55,6 +55,15 @@ impl<T> ReadHalf<T> {
     /// That moves it after it has been pinned, so a `!Unpin` stream is refused. Split a
     /// `Box::pin` of it instead.
     ///
+    /// ```compile_fail,E0277
+    /// use std::marker::PhantomPinned;
+    /// use unstall::io::{ReadHalf, WriteHalf};
+    ///
+    /// fn rejoin(reader: ReadHalf<PhantomPinned>, writer: WriteHalf<PhantomPinned>) {
+    ///     reader.unsplit(writer);
+    /// }
+    /// ```
+    ///
     /// # Panics
     ///
     /// If the halves are not [a pair](Self::is_pair_of).
