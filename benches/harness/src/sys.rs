@@ -1,0 +1,62 @@
+//! What the benchmarks ask of Linux: identity, limits and accounting.
+
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::time::TimeValLike;
+use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
+use std::time::Duration;
+
+/// The user and group `nobody`.
+const NOBODY: u32 = 65534;
+
+/// Gives up root, so that no contender gains from a privilege that its users would lack.
+pub(crate) fn prepare_contender() -> nix::Result<()> {
+    raise_descriptor_limit()?;
+    if Uid::effective().is_root() {
+        setgroups(&[])?;
+        setgid(Gid::from_raw(NOBODY))?;
+        setuid(Uid::from_raw(NOBODY))?;
+        // Changing user hands the process's procfs files to root. This takes them back.
+        prctl::set_dumpable(true)?;
+    }
+    // Leave nothing running if the runner is killed. Changing user would clear this.
+    prctl::set_pdeathsig(Signal::SIGKILL)
+}
+
+/// Allows as many descriptors as the hard limit does.
+pub fn raise_descriptor_limit() -> nix::Result<()> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
+}
+
+/// The CPU time of the whole process, and the part of it spent in user mode.
+pub fn cpu_and_user_time() -> (Duration, Duration) {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).expect("getrusage");
+    let [user, system] = [usage.user_time(), usage.system_time()]
+        .map(|time| Duration::from_micros(time.num_microseconds() as u64));
+    (user + system, user)
+}
+
+/// Context switches so far of every thread but the caller.
+pub fn switches_of_other_threads() -> i64 {
+    let switches = |who| {
+        let usage = getrusage(who).expect("getrusage");
+        usage.voluntary_context_switches() + usage.involuntary_context_switches()
+    };
+    loop {
+        let own = switches(UsageWho::RUSAGE_THREAD);
+        let all = switches(UsageWho::RUSAGE_SELF);
+        if own == switches(UsageWho::RUSAGE_THREAD) {
+            return all - own;
+        }
+    }
+}
+
+/// Resident bytes of heap and stack, counted page by page.
+pub fn resident_bytes() -> f64 {
+    let rollup = std::fs::read_to_string("/proc/self/smaps_rollup").expect("procfs");
+    let line = rollup.lines().find_map(|l| l.strip_prefix("Anonymous:"));
+    let kib = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<f64>().ok());
+    kib.expect("an Anonymous line in smaps_rollup") * 1024.0
+}

@@ -1,0 +1,158 @@
+//! Decides who is sampled when, and shows progress.
+
+use crate::binaries::Build;
+use crate::contenders::Role;
+use crate::options::Options;
+use crate::results::{Case, Entry, Results};
+use crate::sample::{self, Sample};
+use anyhow::Result;
+use harness::{Kind, Target};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Lets each patient sample finish its busy start before the next begins.
+const STAGGER: Duration = Duration::from_millis(300);
+
+pub fn run(options: &Options, mut cases: Vec<Case>, log: &Path) -> Result<Results> {
+    let log = File::create(log)?;
+    let started = Instant::now();
+    harness::sys::raise_descriptor_limit()?;
+    // Measured now, while nothing else runs.
+    harness::work::steps_per_milli();
+    let total = cases.len();
+    let style = ProgressStyle::with_template("{elapsed_precise} {bar:24} {pos}/{len} {wide_msg}")?;
+    let progress = ProgressBar::new(total as u64).with_style(style);
+    let announce = |what: String| {
+        progress.inc(1);
+        if progress.is_hidden() {
+            let (seconds, done) = (started.elapsed().as_secs(), progress.position());
+            eprintln!("{seconds:4} s {done:3}/{total} {what}");
+        }
+        progress.set_message(what);
+    };
+    let (mut patient, brisk): (Vec<_>, Vec<_>) = cases
+        .iter_mut()
+        .partition(|case| case.spec.kind == Kind::Patient);
+    for case in brisk {
+        announce(case.label());
+        interleave(options, case, &log)?;
+    }
+    patient.iter().for_each(|case| announce(case.label()));
+    for _ in 0..options.rounds.unwrap_or(1) {
+        side_by_side(options, &mut patient, &log);
+    }
+    progress.finish_and_clear();
+    Ok(Results {
+        conditions: conditions(started.elapsed()),
+        cases,
+    })
+}
+
+/// Each round samples every contender once, starting with a different one each time.
+fn interleave(options: &Options, case: &mut Case, log: &File) -> Result<()> {
+    let _spinners = case
+        .spec
+        .keep_cpus_awake
+        .then(load::Spinners::start)
+        .transpose()?;
+    let rounds = options.rounds.unwrap_or(match case.spec.kind {
+        _ if case.spec.timeline => 1,
+        Kind::Micro => 5,
+        Kind::Long | Kind::Patient => 3,
+    });
+    let everyone_repeats = options.rounds.is_some() || case.spec.kind == Kind::Micro;
+    for round in 0..rounds {
+        let count = case.entries.len();
+        for index in (0..count).map(|turn| (turn + round) % count) {
+            let entry = &case.entries[index];
+            if entry.failure.is_none()
+                && (round == 0 || everyone_repeats || is_compared(case, index))
+            {
+                let sample = sample::take(options, case, &entry.contender, log);
+                record(&mut case.entries[index], sample);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the first subject's verdicts, or the cost of a variant, rest on this entry's figures.
+fn is_compared(case: &Case, index: usize) -> bool {
+    let contender = &case.entries[index].contender;
+    let mut metrics = case.spec.metrics.iter().enumerate();
+    let varied = |entry: &Entry| entry.contender.role == Role::VariantOf(contender.build);
+    let needed_by_target = metrics.any(|(number, metric)| {
+        let best_tokio = case
+            .best_tokio(number)
+            .is_some_and(|(best, _)| best == index);
+        metric.targets.iter().any(|target| match target {
+            Target::Tokio(_) => best_tokio,
+            Target::AboveEpoll(_) => best_tokio || contender.build == Build::Epoll,
+            Target::Go(_) => contender.build == Build::Go,
+            Target::AtMost(_) | Target::Flat => false,
+        })
+    });
+    index == 0 || needed_by_target || case.entries.iter().any(varied)
+}
+
+fn side_by_side(options: &Options, cases: &mut [&mut Case], log: &File) {
+    let samples: Vec<Result<Sample>> = thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for case in cases.iter() {
+            for entry in &case.entries {
+                threads.push(scope.spawn(|| sample::take(options, case, &entry.contender, log)));
+                thread::sleep(STAGGER);
+            }
+        }
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("a sampler panicked"))
+            .collect()
+    });
+    let entries = cases.iter_mut().flat_map(|case| &mut case.entries);
+    entries
+        .zip(samples)
+        .for_each(|(entry, sample)| record(entry, sample));
+}
+
+fn record(entry: &mut Entry, sample: Result<Sample>) {
+    match sample {
+        Ok(Sample { figures, timeline }) => {
+            entry.samples.push(figures);
+            entry.timeline = timeline;
+        }
+        Err(error) => entry.failure = Some(format!("{error:#}")),
+    }
+}
+
+fn conditions(took: Duration) -> String {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let cpuinfo = read("/proc/cpuinfo");
+    let model = cpuinfo
+        .lines()
+        .find_map(|line| line.strip_prefix("model name"));
+    let model = model
+        .unwrap_or("unknown")
+        .trim_start_matches([':', ' ', '\t']);
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    let kernel = read("/proc/sys/kernel/osrelease");
+    let go = Command::new("go").args(["env", "GOVERSION"]).output();
+    let go = go.map_or(String::new(), |go| {
+        format!(", {}", String::from_utf8_lossy(&go.stdout).trim())
+    });
+    // The first three are this program and the `--root` that the script adds.
+    let command: Vec<String> = ["benches/run".into()]
+        .into_iter()
+        .chain(std::env::args().skip(3))
+        .collect();
+    format!(
+        "`{}` took {} s on {cpus} CPUs ({model}), Linux {}{go}.",
+        command.join(" "),
+        took.as_secs(),
+        kernel.trim(),
+    )
+}
