@@ -7,8 +7,13 @@
     feature = "macros"
 ))]
 mod bridge;
+#[cfg(any(feature = "net", feature = "process", feature = "signal"))]
+mod evented;
 
+#[cfg(feature = "futures-io")]
+pub mod compat;
 pub mod io;
+pub mod net;
 
 #[doc(hidden)]
 pub mod macros;

@@ -35,10 +35,16 @@ impl Source {
         self.poller.deregister(fd)
     }
 
-    /// The part of the present readiness that `interest` covers. It may be empty.
+    /// The part of the present readiness that `interest` covers. It may be empty, which after
+    /// shutdown is an error, since no event will change it.
     #[inline]
     pub fn snapshot(&self, interest: Interest) -> io::Result<Snapshot> {
-        unless_shut_down(self.slot().snapshot(interest))
+        let snapshot = self.slot().snapshot(interest);
+        if snapshot.ready().is_empty() {
+            unless_shut_down(snapshot)
+        } else {
+            Ok(snapshot)
+        }
     }
 
     /// Polls for readiness in one direction. Only the waker of the latest call is kept.

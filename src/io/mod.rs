@@ -3,6 +3,8 @@
 mod memory;
 mod read_buf;
 pub(crate) mod traits;
+#[cfg(feature = "net")]
+pub mod unix;
 #[cfg(feature = "io-util")]
 mod util;
 
@@ -13,3 +15,6 @@ pub use read_buf::ReadBuf;
 pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
 #[cfg(feature = "io-util")]
 pub use util::*;
+
+#[cfg(feature = "net")]
+pub use unstall_netpoll::{Interest, Ready};

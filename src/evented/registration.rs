@@ -1,0 +1,160 @@
+//! The loop of waiting for readiness, spending budget, trying, and clearing what was not ready.
+
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::RawFd;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+
+use unstall_netpoll::{Direction, Interest, Ready, Snapshot, Source};
+
+use crate::bridge::coop;
+
+/// Who says that an operation would block.
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    /// One of our own syscalls, which also proves that its direction is not closed.
+    Kernel,
+    /// A user's closure, which may say so for reasons of its own. Closed states stay.
+    User,
+}
+
+/// A descriptor's place in the poller, which it leaves when this is dropped.
+#[derive(Debug)]
+pub(crate) struct Registration {
+    source: Source,
+    fd: RawFd,
+}
+
+impl Registration {
+    #[track_caller]
+    pub(super) fn new(fd: RawFd, interest: Interest, assumed: Ready) -> io::Result<Self> {
+        let source = Source::register(unstall_executor::current_poller(), fd, interest, assumed)?;
+        Ok(Self { source, fd })
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Polls for readiness. Each direction keeps only the waker of its latest caller.
+    #[inline]
+    pub(crate) fn poll_ready(
+        &self,
+        cx: &mut Context<'_>,
+        direction: Direction,
+    ) -> Poll<io::Result<Snapshot>> {
+        let snapshot = ready!(self.source.poll_ready(cx, direction));
+        spend(cx, snapshot)
+    }
+
+    /// Waits for readiness, beside any number of other tasks.
+    pub(crate) async fn ready(&self, interest: Interest) -> io::Result<Snapshot> {
+        let mut readiness = pin!(self.source.readiness(interest));
+        poll_fn(|cx| {
+            let snapshot = ready!(readiness.as_mut().poll(cx));
+            spend(cx, snapshot)
+        })
+        .await
+    }
+
+    /// Repeats `syscall` whenever it may succeed, until it does not say `WouldBlock`.
+    #[inline]
+    pub(crate) fn poll_io<R>(
+        &self,
+        cx: &mut Context<'_>,
+        direction: Direction,
+        mut syscall: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        self.poll_io_at(cx, direction, |_| syscall())
+    }
+
+    /// `poll_io` for a syscall that wants to know which readiness it acts on.
+    #[inline]
+    pub(super) fn poll_io_at<R>(
+        &self,
+        cx: &mut Context<'_>,
+        direction: Direction,
+        mut syscall: impl FnMut(Snapshot) -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        loop {
+            let snapshot = ready!(self.poll_ready(cx, direction))?;
+            if let Some(result) = self.settle(snapshot, Verdict::Kernel, syscall(snapshot)) {
+                return Poll::Ready(result);
+            }
+        }
+    }
+
+    /// `poll_io` as a future, of which any number may wait at once.
+    pub(crate) async fn async_io<R>(
+        &self,
+        interest: Interest,
+        verdict: Verdict,
+        mut operation: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let mut readiness = pin!(self.source.readiness(interest));
+        poll_fn(|cx| {
+            loop {
+                let snapshot = ready!(readiness.as_mut().poll(cx));
+                let snapshot = ready!(spend(cx, snapshot))?;
+                if let Some(result) = self.settle(snapshot, verdict, operation()) {
+                    return Poll::Ready(result);
+                }
+            }
+        })
+        .await
+    }
+
+    /// Runs `operation` once, if it may succeed.
+    #[inline]
+    pub(crate) fn try_io<R>(
+        &self,
+        interest: Interest,
+        verdict: Verdict,
+        operation: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let snapshot = self.source.snapshot(interest)?;
+        let result = if snapshot.ready().is_empty() {
+            None
+        } else {
+            self.settle(snapshot, verdict, operation())
+        };
+        result.unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into()))
+    }
+
+    /// Passes `result` on, unless it shows that the readiness in `snapshot` is used up.
+    #[inline]
+    fn settle<R>(
+        &self,
+        snapshot: Snapshot,
+        verdict: Verdict,
+        result: io::Result<R>,
+    ) -> Option<io::Result<R>> {
+        match (result, verdict) {
+            (Err(error), Verdict::Kernel) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.source.refute(snapshot)
+            }
+            (Err(error), Verdict::User) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.source.clear(snapshot)
+            }
+            (result, _) => return Some(result),
+        }
+        None
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // It fails only if the descriptor was closed behind our back, which leaves nothing to do.
+        let _ = self.source.deregister(self.fd);
+    }
+}
+
+/// Charges the task for an outcome that did not make it wait. Errors cost too, or a loop that
+/// retries them would never yield.
+#[inline]
+fn spend<T>(cx: &mut Context<'_>, outcome: T) -> Poll<T> {
+    ready!(coop::poll_proceed(cx)).made_progress();
+    Poll::Ready(outcome)
+}

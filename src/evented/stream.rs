@@ -1,0 +1,92 @@
+//! Reading and writing byte streams: TCP, Unix stream sockets and pipes.
+//!
+//! A short read or write usually shows that the kernel's buffer is empty or full, and clearing the
+//! readiness then saves the syscall that would only say so. Clearing it wrongly hangs the task, so
+//! this is not done:
+//!
+//! - for a read that stopped early, as each [`Stream`] reports;
+//! - once a socket has had urgent data, since reads stop at its mark;
+//! - for 1 GiB or more, since the kernel caps one transfer at just under 2 GiB.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::task::{Context, Poll, ready};
+
+use super::{Direction, Evented, Interest};
+use crate::io::ReadBuf;
+
+/// What one read did.
+pub(crate) struct Received {
+    pub(crate) len: usize,
+    /// Data may be left even though the buffer had room.
+    pub(crate) stopped_early: bool,
+}
+
+/// The non-blocking syscalls of one kind of byte stream.
+///
+/// # Safety
+///
+/// `read` must initialize the first `len` bytes of `buf`, and de-initialize none.
+pub(crate) unsafe trait Stream {
+    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received>;
+    fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize>;
+    fn write(&self, buf: &[u8]) -> io::Result<usize>;
+    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize>;
+}
+
+impl<T: Stream> Evented<T> {
+    #[inline]
+    pub(crate) fn poll_read(
+        &self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        // SAFETY: `Stream::read` de-initializes nothing.
+        let room = unsafe { buf.unfilled_mut() };
+        let len = ready!(self.poll_io_at(cx, Direction::Read, |snapshot| {
+            let Received { len, stopped_early } = self.io.read(room)?;
+            if is_short(len, room.len()) && !stopped_early && !self.had_urgent_data() {
+                self.source().clear(snapshot);
+            }
+            Ok(len)
+        }))?;
+        // SAFETY: `Stream::read` has written that many.
+        unsafe { buf.assume_filled(len) };
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    pub(crate) fn poll_write(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_io_at(cx, Direction::Write, |snapshot| {
+            let len = self.io.write(buf)?;
+            if is_short(len, buf.len()) {
+                self.source().clear(snapshot);
+            }
+            Ok(len)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn poll_write_vectored(
+        &self,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        match bufs {
+            // The kernel has less to copy and check for a plain write.
+            [only] => self.poll_write(cx, only),
+            _ => self.poll_io(cx, Direction::Write, || self.io.write_vectored(bufs)),
+        }
+    }
+
+    /// Stream sockets register for `PRIORITY` to learn this.
+    #[inline]
+    fn had_urgent_data(&self) -> bool {
+        (self.source().snapshot(Interest::PRIORITY)).is_ok_and(|now| now.ready().is_priority())
+    }
+}
+
+#[inline]
+fn is_short(done: usize, asked: usize) -> bool {
+    (1..asked.min(1 << 30)).contains(&done)
+}

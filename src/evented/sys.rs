@@ -1,0 +1,149 @@
+//! The Linux syscalls behind each kind of [`Stream`].
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::TcpStream;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
+
+use super::stream::{Received, Stream};
+
+/// Sets or clears `O_NONBLOCK`, which all duplicates of `fd` share.
+pub(crate) fn set_nonblocking(fd: impl AsFd, nonblocking: bool) -> io::Result<()> {
+    let mut flags = OFlag::from_bits_retain(fcntl(&fd, FcntlArg::F_GETFL)?);
+    flags.set(OFlag::O_NONBLOCK, nonblocking);
+    fcntl(&fd, FcntlArg::F_SETFL(flags))?;
+    Ok(())
+}
+
+#[inline]
+fn count(returned: isize) -> io::Result<usize> {
+    usize::try_from(returned).map_err(|_| io::Error::last_os_error())
+}
+
+#[inline]
+fn message(iov: *mut libc::iovec, len: usize) -> libc::msghdr {
+    // SAFETY: all zeroes is a message with no address, data or control buffer.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    message.msg_iov = iov;
+    message.msg_iovlen = len.min(libc::UIO_MAXIOV as usize) as _;
+    message
+}
+
+/// `MSG_NOSIGNAL` keeps a closed peer from killing a process that has not ignored `SIGPIPE`.
+#[inline]
+fn send(socket: &impl AsRawFd, buf: &[u8]) -> io::Result<usize> {
+    // SAFETY: the kernel reads no more than `buf`.
+    count(unsafe {
+        libc::send(
+            socket.as_raw_fd(),
+            buf.as_ptr().cast(),
+            buf.len(),
+            libc::MSG_NOSIGNAL,
+        )
+    })
+}
+
+/// Unlike `writev`, this takes `MSG_NOSIGNAL` and skips the file layer's checks.
+#[inline]
+fn send_vectored(socket: &impl AsRawFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    let message = message(bufs.as_ptr().cast_mut().cast(), bufs.len());
+    // SAFETY: an `IoSlice` is an `iovec`, and the kernel only reads them and what they point to.
+    count(unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) })
+}
+
+// SAFETY: `recv` writes as many bytes as it returns.
+unsafe impl Stream for TcpStream {
+    #[inline]
+    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+        // SAFETY: the kernel writes no more than `buf`.
+        let len =
+            count(unsafe { libc::recv(self.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len(), 0) })?;
+        Ok(Received {
+            len,
+            stopped_early: false,
+        })
+    }
+
+    fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        Read::read_vectored(&mut &*self, bufs)
+    }
+
+    #[inline]
+    fn write(&self, buf: &[u8]) -> io::Result<usize> {
+        send(self, buf)
+    }
+
+    #[inline]
+    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        send_vectored(self, bufs)
+    }
+}
+
+// SAFETY: `recvmsg` writes as many bytes as it returns.
+unsafe impl Stream for UnixStream {
+    /// Ancillary data is a barrier that a read stops at (unix(7)). With no buffer to take it, the
+    /// kernel drops it and says so with `MSG_CTRUNC`.
+    #[inline]
+    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+        let mut iov = libc::iovec {
+            iov_base: buf.as_mut_ptr().cast(),
+            iov_len: buf.len(),
+        };
+        let mut message = message(&mut iov, 1);
+        // SAFETY: the kernel writes no more than `message` and `buf`.
+        let len = count(unsafe { libc::recvmsg(self.as_raw_fd(), &mut message, 0) })?;
+        Ok(Received {
+            len,
+            stopped_early: message.msg_flags & libc::MSG_CTRUNC != 0,
+        })
+    }
+
+    fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        Read::read_vectored(&mut &*self, bufs)
+    }
+
+    #[inline]
+    fn write(&self, buf: &[u8]) -> io::Result<usize> {
+        send(self, buf)
+    }
+
+    #[inline]
+    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        send_vectored(self, bufs)
+    }
+}
+
+/// An end of a pipe.
+// SAFETY: `read` writes as many bytes as it returns.
+unsafe impl Stream for File {
+    /// A pipe in packet mode gives one packet to each read (pipe(2)), and that is the writer's
+    /// choice. So a short read proves nothing.
+    #[inline]
+    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+        // SAFETY: the kernel writes no more than `buf`.
+        let len =
+            count(unsafe { libc::read(self.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len()) })?;
+        Ok(Received {
+            len,
+            stopped_early: true,
+        })
+    }
+
+    fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        Read::read_vectored(&mut &*self, bufs)
+    }
+
+    #[inline]
+    fn write(&self, buf: &[u8]) -> io::Result<usize> {
+        Write::write(&mut &*self, buf)
+    }
+
+    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        Write::write_vectored(&mut &*self, bufs)
+    }
+}

@@ -1,0 +1,60 @@
+//! Resolving a name, and trying its addresses in turn.
+
+use std::net::{SocketAddr, ToSocketAddrs as _};
+use std::{io, iter, option, vec};
+
+use super::ToSocketAddrs;
+use super::addr::sealed::Target;
+
+/// The two halves keep a single address off the heap.
+type Addrs = iter::Chain<option::IntoIter<SocketAddr>, vec::IntoIter<SocketAddr>>;
+
+/// Resolves `host` with the system's resolver.
+///
+/// # Cancel safety
+///
+/// Dropping the future discards the answer, but a look-up that has started runs to its end.
+pub async fn lookup_host<T: ToSocketAddrs>(
+    host: T,
+) -> io::Result<impl Iterator<Item = SocketAddr>> {
+    let target = host.lookup_target();
+    resolve(target).await
+}
+
+pub(super) async fn resolve(target: Target) -> io::Result<Addrs> {
+    use unstall_executor::spawn_blocking;
+
+    let (one, many) = match target {
+        Target::One(addr) => (Some(addr), Vec::new().into_iter()),
+        Target::Many(addrs) => (None, addrs.into_iter()),
+        Target::Name(name) => (None, spawn_blocking(move || name.to_socket_addrs()).await??),
+        Target::HostAndPort(host, port) => (
+            None,
+            spawn_blocking(move || (host, port).to_socket_addrs()).await??,
+        ),
+    };
+    Ok(one.into_iter().chain(many))
+}
+
+/// Returns the first success of `attempt` among the addresses, or else its last error.
+pub(super) async fn try_each<T, F: Future<Output = io::Result<T>>>(
+    addr: impl ToSocketAddrs,
+    mut attempt: impl FnMut(SocketAddr) -> F,
+) -> io::Result<T> {
+    let target = addr.lookup_target();
+    let mut failure = None;
+    for addr in resolve(target).await? {
+        match attempt(addr).await {
+            Ok(done) => return Ok(done),
+            Err(error) => failure = Some(error),
+        }
+    }
+    Err(failure.unwrap_or_else(no_address))
+}
+
+pub(super) fn no_address() -> io::Error {
+    io::Error::new(
+        io::ErrorKind::InvalidInput,
+        "could not resolve to any address",
+    )
+}
