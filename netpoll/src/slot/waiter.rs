@@ -157,6 +157,8 @@ impl Drop for Readiness<'_> {
     #[inline]
     fn drop(&mut self) {
         self.leave();
+        // Freeing the node is a write, which this shows to loom.
+        self.node.waker.with_mut(|_| ());
     }
 }
 
