@@ -1,1 +1,51 @@
 //! The monitor thread of the unstall runtime.
+//!
+//! [`Policy`] decides, as a pure function of observations and time. [`run`] is the loop around it,
+//! and sees the scheduler only through [`Scheduler`]. [`sys`] asks the kernel about threads.
+
+mod observation;
+mod pace;
+mod policy;
+pub mod sys;
+
+#[cfg(test)]
+mod simulation;
+
+use std::time::Instant;
+
+pub use observation::{Action, Intent, Observation, Poll, Probe, Seat, Stall, ThreadState};
+pub use pace::Rest;
+pub use policy::{Limits, Policy};
+
+/// What the monitor can see of a scheduler, and do to it. No method may run user code.
+pub trait Scheduler {
+    /// Overwrites `observation` with the present state.
+    fn observe(&mut self, observation: &mut Observation);
+
+    /// Looks at the thread that held P number `seat` at the last observation.
+    fn probe(&self, seat: usize) -> Option<Probe>;
+
+    /// Carries out a decision about the last observation.
+    fn apply(&mut self, action: Action);
+
+    /// Sleeps. Returns false when the monitor should stop.
+    fn rest(&mut self, rest: Rest) -> bool;
+}
+
+/// Watches `scheduler` until it says to stop.
+pub fn run(scheduler: &mut impl Scheduler, limits: Limits) {
+    sys::become_punctual();
+    let start = Instant::now();
+    let mut policy = Policy::new(limits);
+    let mut observation = Observation::default();
+    let mut actions = Vec::new();
+    loop {
+        scheduler.observe(&mut observation);
+        let probe = |seat| scheduler.probe(seat);
+        let rest = policy.step(start.elapsed(), &observation, probe, &mut actions);
+        actions.drain(..).for_each(|action| scheduler.apply(action));
+        if !scheduler.rest(rest) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What only Linux has: thread probes, time slices and `membarrier`.
+//!
+//! A seccomp filter or an old kernel may refuse any of these calls. Each says what happens then.
+
+use std::fs::File;
+use std::io::Read;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::time::{ClockId, clock_gettime};
+
+use crate::{Probe, ThreadState};
+
+/// The longest slice that the kernel grants.
+const LONG_SLICE: Duration = Duration::from_millis(100);
+/// The shortest.
+const SHORT_SLICE: Duration = Duration::from_micros(100);
+
+/// A thread of this process, as the kernel knows it. Holds no descriptor.
+#[derive(Clone, Copy, Debug)]
+pub struct Thread {
+    id: libc::pid_t,
+    clock: libc::clockid_t,
+}
+
+impl Thread {
+    /// The calling thread.
+    pub fn current() -> Self {
+        let mut clock = libc::CLOCK_THREAD_CPUTIME_ID;
+        // SAFETY: the calling thread is alive, and `clock` is valid for a write.
+        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+        Self {
+            id: nix::unistd::gettid().as_raw(),
+            clock,
+        }
+    }
+
+    /// The kernel's id for it.
+    pub fn id(&self) -> i32 {
+        self.id
+    }
+
+    /// The CPU time it has used, or `None` once it has exited.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        clock_gettime(ClockId::from_raw(self.clock))
+            .ok()
+            .map(Duration::from)
+    }
+
+    /// Its CPU time and state, or `None` once it has exited.
+    pub fn probe(&self) -> Option<Probe> {
+        let cpu = self.cpu_time()?;
+        Some(Probe {
+            cpu,
+            state: self.state().unwrap_or(ThreadState::Unknown),
+        })
+    }
+
+    /// Allocates nothing: the probed thread may be stuck inside the allocator.
+    fn state(&self) -> Option<ThreadState> {
+        use std::io::Write;
+        let mut path = std::io::Cursor::new([0; 48]);
+        write!(path, "/proc/self/task/{}/stat", self.id).ok()?;
+        let path = std::str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
+        // "id (name) state ...": the name is at most 15 bytes, and only numbers follow the state.
+        let mut stat = [0; 64];
+        let length = File::open(path).ok()?.read(&mut stat).ok()?;
+        let name_end = stat[..length].iter().rposition(|&byte| byte == b')')?;
+        match stat.get(name_end + 2)? {
+            b'R' => Some(ThreadState::Runnable),
+            _ => Some(ThreadState::Asleep),
+        }
+    }
+
+    /// Lets threads that wake up run before this one, without lowering its share of the CPU.
+    /// Has an effect from Linux 6.12.
+    pub fn lengthen_slice(&self) {
+        self.set_slice(LONG_SLICE);
+    }
+
+    /// Undoes [`lengthen_slice`](Self::lengthen_slice).
+    pub fn restore_slice(&self) {
+        self.set_slice(Duration::ZERO);
+    }
+
+    /// Zero is the kernel's default. A refusal only costs latency, so it is not reported.
+    fn set_slice(&self, slice: Duration) {
+        // SAFETY: `sched_attr` is plain integers.
+        let mut attr: libc::sched_attr = unsafe { std::mem::zeroed() };
+        let size = size_of::<libc::sched_attr>();
+        // SAFETY: the kernel writes at most `size` bytes to `attr`.
+        let read = unsafe { libc::syscall(libc::SYS_sched_getattr, self.id, &mut attr, size, 0) };
+        // Reset-on-fork keeps the slice from children. It would also strip them of a real-time
+        // policy or a negative nice value, so such threads are left as their user set them.
+        let fair = [libc::SCHED_OTHER, libc::SCHED_BATCH].contains(&(attr.sched_policy as i32));
+        if read != 0 || !fair || attr.sched_nice < 0 {
+            return;
+        }
+        attr.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
+        attr.sched_runtime = slice.as_nanos() as u64;
+        // SAFETY: `attr` is initialised, and the kernel has filled in its size.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, self.id, &attr, 0) };
+    }
+}
+
+/// Makes the calling thread wake on time, even when every CPU is busy.
+pub(crate) fn become_punctual() {
+    Thread::current().set_slice(SHORT_SLICE);
+    // The default slack of 50 µs would more than triple the shortest tick.
+    let _ = nix::sys::prctl::set_timerslack(1_000);
+}
+
+/// How often the calling thread has gone to sleep. Zero if the kernel will not say.
+pub fn sleeps_so_far() -> i64 {
+    getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
+}
+
+/// Whether the calling thread may be the parent of a process. If it exited, a child that asked for
+/// `PR_SET_PDEATHSIG` would be killed.
+pub fn may_have_children() -> bool {
+    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::All, peek | WaitPidFlag::__WNOTHREAD) != Err(Errno::ECHILD)
+}
+
+/// Prepares the process for [`fence_all_threads`], and says whether it may be used.
+pub fn register_for_fences() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+}
+
+/// Makes every running thread of the process pass a full memory fence. False if refused.
+pub fn fence_all_threads() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
