@@ -1,4 +1,17 @@
 //! An async runtime with Go's scheduler: one blocked task does not stall the rest.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let executor = unstall::Executor::builder().procs(2).build()?;
+//! let answer = executor.block_on(async { unstall::spawn(async { 42 }).await })?;
+//! assert_eq!(answer, 42);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! When a poll blocks or computes for long, a monitor thread gives its run queue to another thread,
+//! and the other tasks go on. The modules have tokio's names and signatures, and each has a Cargo
+//! feature of the same name as in tokio. All are on by default.
 
 #[cfg(any(
     feature = "rt",
@@ -19,5 +32,13 @@ pub mod net;
 pub mod macros;
 #[cfg(feature = "sync")]
 pub mod sync;
+#[cfg(feature = "rt")]
+pub mod task;
 #[cfg(feature = "time")]
 pub mod time;
+
+#[cfg(feature = "rt")]
+pub use unstall_executor::{
+    BuildError, Builder, EnterGuard, Executor, ExecutorId, Handle, LocalExecutor, RuntimeFlavor,
+    RuntimeMetrics, TryCurrentError, is_shutdown_error, spawn, worker_index,
+};

@@ -110,7 +110,9 @@ impl<T: 'static> LocalKey<T> {
             current.map(|mut current| mem::swap(&mut *current, value))
         });
         swapped
-            .or(Err("during or after destruction of the underlying thread-local"))?
+            .or(Err(
+                "during or after destruction of the underlying thread-local",
+            ))?
             .or(Err("while the task-local storage is borrowed"))
     }
 }

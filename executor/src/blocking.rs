@@ -1,0 +1,198 @@
+//! The threads behind `spawn_blocking`.
+//!
+//! A job goes straight to the mailbox of the thread that slept last. Failing that it is queued, and
+//! a thread is added if the limit allows. A thread looks at the queue and lists itself as a sleeper
+//! under one lock, so no job waits beside a sleeping thread.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use unstall_primitives::Mutex;
+use unstall_primitives::atomic::AtomicBool;
+use unstall_primitives::atomic::Ordering::Relaxed;
+use unstall_sysmon::sys;
+
+use crate::handle::Handle;
+use crate::mailbox::Mailbox;
+use crate::spin::Spinner;
+use crate::task::Runnable;
+
+/// A closure as a future that is ready at its first poll.
+pub(crate) struct Call<F>(pub(crate) Option<F>);
+
+impl<F> Unpin for Call<F> {}
+
+impl<F: FnOnce() -> R, R> Future for Call<F> {
+    type Output = R;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {
+        Poll::Ready(self.0.take().expect("polled once")())
+    }
+}
+
+pub(crate) struct Job {
+    pub(crate) task: Runnable,
+    /// Runs even if shutdown finds it queued, as a file's buffered write must.
+    pub(crate) mandatory: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    state: crossbeam_utils::CachePadded<Mutex<State>>,
+    /// The OS refused a thread that queued jobs need.
+    short_of_threads: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Job>,
+    /// `None` in a mailbox means exit.
+    sleepers: Vec<Arc<Mailbox<Option<Job>>>>,
+    threads: usize,
+    /// Threads that have yet to look at the queue.
+    starting: usize,
+    closed: bool,
+}
+
+/// The pool at one moment.
+pub(crate) struct Census {
+    pub(crate) threads: usize,
+    pub(crate) idle: usize,
+    pub(crate) queued: usize,
+}
+
+impl Pool {
+    pub(crate) fn submit(&self, handle: &Handle, job: Job) {
+        let mut state = self.state.lock();
+        if state.closed {
+            // Before the job, whose destructor is user code.
+            drop(state);
+        } else if let Some(sleeper) = state.sleepers.pop() {
+            drop(state);
+            sleeper.send(Some(job));
+        } else {
+            state.queue.push_back(job);
+            drop(state);
+            self.add_thread(handle);
+        }
+    }
+
+    /// Starts a thread if queued jobs need one and the limit allows.
+    pub(crate) fn add_thread(&self, handle: &Handle) {
+        let shared = handle.shared();
+        let mut state = self.state.lock();
+        let limit = shared.config.max_blocking_threads;
+        if state.queue.len() <= state.starting || state.threads >= limit {
+            return self.short_of_threads.store(false, Relaxed);
+        }
+        state.threads += 1;
+        state.starting += 1;
+        drop(state);
+        let own = handle.clone();
+        if shared
+            .threads
+            .start(handle.clone(), move || own.shared().blocking.serve(&own))
+            .is_err()
+        {
+            let mut state = self.state.lock();
+            state.threads -= 1;
+            state.starting -= 1;
+            self.short_of_threads.store(true, Relaxed);
+            drop(state);
+            handle.retry_later();
+        }
+    }
+
+    pub(crate) fn is_short_of_threads(&self) -> bool {
+        self.short_of_threads.load(Relaxed)
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        let state = self.state.lock();
+        Census {
+            threads: state.threads,
+            idle: state.sleepers.len(),
+            queued: state.queue.len(),
+        }
+    }
+
+    /// Whether any job is queued or running.
+    pub(crate) fn is_busy(&self) -> bool {
+        let census = self.census();
+        census.threads > census.idle || census.queued > 0
+    }
+
+    fn serve(&self, handle: &Handle) {
+        let shared = handle.shared();
+        let mailbox = Arc::new(Mailbox::default());
+        let mut spinner = Spinner::default();
+        let mut state = self.state.lock();
+        state.starting -= 1;
+        loop {
+            let job = if let Some(job) = state.queue.pop_front() {
+                drop(state);
+                job
+            } else if state.closed {
+                state.threads -= 1;
+                return;
+            } else {
+                state.sleepers.push(Arc::clone(&mailbox));
+                drop(state);
+                if shared.driver.timers.is_paused() {
+                    // A paused clock waits for running jobs before it jumps.
+                    shared.driver.notify();
+                }
+                let Some(job) = self.sleep(handle, &mailbox, &mut spinner) else {
+                    return;
+                };
+                job
+            };
+            job.task.run_once();
+            state = self.state.lock();
+        }
+    }
+
+    /// `None` means that the thread is off the books and must exit.
+    fn sleep(
+        &self,
+        handle: &Handle,
+        mailbox: &Arc<Mailbox<Option<Job>>>,
+        spinner: &mut Spinner,
+    ) -> Option<Job> {
+        let keep_alive = Some(handle.shared().config.keep_alive);
+        if let Some(order) = mailbox.receive_eagerly(spinner, keep_alive) {
+            return order;
+        }
+        if !sys::may_have_children() {
+            let mut state = self.state.lock();
+            if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
+                state.sleepers.remove(place);
+                state.threads -= 1;
+                return None;
+            }
+        }
+        mailbox.receive(None).flatten()
+    }
+
+    /// Refuses new jobs, and cancels queued ones that are not mandatory.
+    pub(crate) fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        let sleepers = std::mem::take(&mut state.sleepers);
+        state.threads -= sleepers.len();
+        // With no thread to run them, mandatory jobs fall to the caller.
+        let staffed = state.threads > 0;
+        let (kept, ours) = state
+            .queue
+            .drain(..)
+            .partition(|job| job.mandatory && staffed);
+        state.queue = kept;
+        drop(state);
+        sleepers.into_iter().for_each(|sleeper| sleeper.send(None));
+        ours.into_iter()
+            .filter(|job: &Job| job.mandatory)
+            .for_each(|job| job.task.run_once());
+    }
+}

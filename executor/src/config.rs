@@ -1,0 +1,207 @@
+//! An executor's settings, once checked, and the reading of those in the environment.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, error, fmt, io};
+
+use unstall_netpoll::ClockMode;
+
+use crate::handle::RuntimeFlavor;
+
+pub(crate) const MAX_PROCS: usize = 1024;
+pub(crate) const THREAD_NAME: &str = "unstall-worker";
+
+pub(crate) type Hook = Arc<dyn Fn() + Send + Sync>;
+
+/// The builder documents each field.
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub(crate) name: Option<String>,
+    pub(crate) procs: usize,
+    pub(crate) handoff: bool,
+    pub(crate) max_blocked_threads: usize,
+    pub(crate) max_blocking_threads: usize,
+    pub(crate) keep_alive: Duration,
+    pub(crate) stack_size: Option<usize>,
+    pub(crate) thread_name: Option<Arc<dyn Fn() -> String + Send + Sync>>,
+    pub(crate) on_start: Option<Hook>,
+    pub(crate) on_stop: Option<Hook>,
+    pub(crate) on_park: Option<Hook>,
+    pub(crate) on_unpark: Option<Hook>,
+    pub(crate) global_queue_interval: u32,
+    pub(crate) event_interval: u32,
+    pub(crate) events_per_wait: usize,
+    pub(crate) events_per_busy_poll: Option<usize>,
+    pub(crate) io: bool,
+    pub(crate) time: bool,
+    pub(crate) clock: ClockMode,
+    pub(crate) chaos: Option<u64>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: None,
+            procs: 1,
+            handoff: true,
+            max_blocked_threads: 512,
+            max_blocking_threads: 512,
+            keep_alive: Duration::from_secs(10),
+            stack_size: None,
+            thread_name: None,
+            on_start: None,
+            on_stop: None,
+            on_park: None,
+            on_unpark: None,
+            global_queue_interval: 61,
+            event_interval: 61,
+            events_per_wait: 1024,
+            events_per_busy_poll: None,
+            io: true,
+            time: true,
+            clock: ClockMode::Real,
+            chaos: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn events_per_poll(&self, waits: bool) -> usize {
+        let busy = self.events_per_busy_poll.filter(|_| !waits);
+        busy.unwrap_or(usize::MAX).min(self.events_per_wait)
+    }
+}
+
+/// The CPUs that the process may use, by its affinity and its cgroup's quota.
+pub(crate) fn cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MAX_PROCS))
+}
+
+/// Why an executor could not be built or changed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// A setting has a value that it cannot take.
+    Setting {
+        /// The builder method or environment variable.
+        name: String,
+        /// The value as given.
+        value: String,
+        /// What it accepts.
+        expected: String,
+    },
+    /// The OS refused something that the executor needs.
+    Os {
+        /// What was being done.
+        doing: String,
+        /// The OS's answer.
+        source: io::Error,
+    },
+}
+
+impl BuildError {
+    pub(crate) fn setting(name: &str, value: impl ToString, expected: impl ToString) -> Self {
+        Self::Setting {
+            name: name.into(),
+            value: value.to_string(),
+            expected: expected.to_string(),
+        }
+    }
+
+    pub(crate) fn os(doing: &str) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Os {
+            doing: doing.into(),
+            source,
+        }
+    }
+}
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Setting {
+                name,
+                value,
+                expected,
+            } => {
+                write!(f, "{name} is {value:?}, but must be {expected}")
+            }
+            Self::Os { doing, source } => write!(f, "could not {doing}: {source}"),
+        }
+    }
+}
+
+impl error::Error for BuildError {}
+
+impl From<BuildError> for io::Error {
+    fn from(error: BuildError) -> Self {
+        let kind = match &error {
+            BuildError::Setting { .. } => io::ErrorKind::InvalidInput,
+            BuildError::Os { source, .. } => source.kind(),
+        };
+        // As text, so that `unwrap` prints the sentence.
+        Self::new(kind, error.to_string())
+    }
+}
+
+pub(crate) fn check_procs(
+    name: &str,
+    procs: usize,
+    flavor: RuntimeFlavor,
+) -> Result<usize, BuildError> {
+    match flavor {
+        RuntimeFlavor::CurrentThread if procs != 1 => Err(BuildError::setting(
+            name,
+            procs,
+            "1 for a current-thread executor",
+        )),
+        _ if (1..=MAX_PROCS).contains(&procs) => Ok(procs),
+        _ => Err(BuildError::setting(name, procs, PROCS)),
+    }
+}
+
+const PROCS: &str = "a whole number from 1 to 1024";
+
+/// Reads a variable, ignoring surrounding spaces. An empty one counts as unset.
+pub(crate) fn from_env<T>(
+    name: &str,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>, BuildError> {
+    let value = env::var_os(name).unwrap_or_default();
+    let parsed = match value.to_str().map(str::trim) {
+        Some("") => return Ok(None),
+        text => text.and_then(parse),
+    };
+    parsed
+        .map(Some)
+        .ok_or_else(|| BuildError::setting(name, value.to_string_lossy(), expected))
+}
+
+pub(crate) fn procs_from_env() -> Result<Option<usize>, BuildError> {
+    let parse = |text: &str| {
+        text.parse()
+            .ok()
+            .filter(|procs| (1..=MAX_PROCS).contains(procs))
+    };
+    match from_env("UNSTALL_PROCS", PROCS, parse)? {
+        None => from_env("TOKIO_WORKER_THREADS", PROCS, parse),
+        procs => Ok(procs),
+    }
+}
+
+pub(crate) fn switch_from_env(name: &str) -> Result<Option<bool>, BuildError> {
+    from_env(
+        name,
+        "on or off (or 1 or 0, true or false, yes or no)",
+        |text| match text.to_ascii_lowercase().as_str() {
+            "on" | "1" | "true" | "yes" => Some(true),
+            "off" | "0" | "false" | "no" => Some(false),
+            _ => None,
+        },
+    )
+}
+
+pub(crate) fn number_from_env<T: std::str::FromStr>(name: &str) -> Result<Option<T>, BuildError> {
+    from_env(name, "a whole number", |text| text.parse().ok())
+}

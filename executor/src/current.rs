@@ -1,0 +1,154 @@
+//! Free functions that use the executor of the calling thread.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use unstall_netpoll::{Poller, TimerQueue, Timers};
+
+use crate::handle::Handle;
+use crate::task::{self, JoinHandle, Runnable};
+use crate::{context, coop};
+
+/// Starts a task on the current executor. It runs whether or not the handle is awaited, and a panic
+/// in it reaches only the handle.
+///
+/// # Panics
+///
+/// Outside an executor.
+#[track_caller]
+#[inline]
+pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    let (task, handle) = task::create(future);
+    queue(task);
+    handle
+}
+
+#[track_caller]
+fn queue(task: Runnable) {
+    let mut task = Some(task);
+    // A refused task is dropped out here, where its destructor may enter an executor.
+    Handle::with_current(|handle| task = task.take().and_then(|task| handle.queue(task)));
+}
+
+/// Runs `f` on a thread that is meant for blocking. Past the limit on those, it queues. Once it has
+/// started it cannot be aborted, and shutdown waits for it.
+///
+/// # Panics
+///
+/// Outside an executor.
+#[track_caller]
+pub fn spawn_blocking<F, R>(f: F) -> JoinHandle<R>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    Handle::current().spawn_job(f, false)
+}
+
+/// As [`spawn_blocking`], but the job runs even if shutdown finds it queued.
+#[track_caller]
+pub fn spawn_mandatory_blocking<F, R>(f: F) -> JoinHandle<R>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    Handle::current().spawn_job(f, true)
+}
+
+/// Runs `f` here, declaring that it may block. If it does, another thread takes over the P, and it
+/// is not reported as a stall. A short call costs a few nanoseconds.
+///
+/// # Panics
+///
+/// On a thread that is driving a current-thread executor or a `LocalSet`.
+#[track_caller]
+#[inline]
+pub fn block_in_place<F, R>(f: F) -> R
+where
+    F: FnOnce() -> R,
+{
+    assert!(
+        !context::is_pinned(),
+        "can call blocking only when running on the multi-threaded runtime, outside a LocalSet"
+    );
+    let site = Location::caller();
+    coop::without_budget(|| {
+        context::with_worker(|worker| match worker {
+            Some(worker) => worker.block_in_place(site, f),
+            None => f(),
+        })
+    })
+}
+
+/// The index of the P that the calling task was started on for this poll, or `None` off a worker.
+/// After a handoff, two threads can have the same answer.
+pub fn worker_index() -> Option<usize> {
+    context::with(|thread| {
+        let driving = thread.executor_queue.with(|queue| queue.map(|_| 0));
+        driving.or_else(|| {
+            thread
+                .worker
+                .with(|worker| worker.map(|worker| worker.index()))
+        })
+    })
+}
+
+/// The current executor's poller.
+///
+/// # Panics
+///
+/// Outside an executor, or if it was built without I/O.
+#[track_caller]
+pub fn current_poller() -> Arc<Poller> {
+    Handle::with_current(poller_of).expect(
+        "A Tokio 1.x context was found, but IO is disabled. Call `enable_io` on the runtime \
+         builder to enable IO.",
+    )
+}
+
+/// As [`current_poller`], with `None` for a panic.
+pub fn try_current_poller() -> Option<Arc<Poller>> {
+    Handle::try_with_current(poller_of).ok().flatten()
+}
+
+fn poller_of(handle: &Handle) -> Option<Arc<Poller>> {
+    let shared = handle.shared();
+    shared.config.io.then(|| Arc::clone(&shared.driver.poller))
+}
+
+/// Lends `f` the current executor's timers and this P's queue. `f` must run no user code.
+///
+/// # Panics
+///
+/// Outside an executor, or if it was built without timers.
+#[track_caller]
+#[inline]
+pub fn with_timers<R>(f: impl FnOnce(&Timers, &Arc<TimerQueue>) -> R) -> R {
+    match Handle::with_current(|handle| timers_of(handle, f)) {
+        Some(result) => result,
+        None => panic!(
+            "A Tokio 1.x context was found, but timers are disabled. Call `enable_time` on the \
+             runtime builder to enable timers."
+        ),
+    }
+}
+
+/// As [`with_timers`], with `None` for a panic.
+#[inline]
+pub fn try_with_timers<R>(f: impl FnOnce(&Timers, &Arc<TimerQueue>) -> R) -> Option<R> {
+    Handle::try_with_current(|handle| timers_of(handle, f))
+        .ok()
+        .flatten()
+}
+
+#[inline(always)]
+fn timers_of<R>(handle: &Handle, f: impl FnOnce(&Timers, &Arc<TimerQueue>) -> R) -> Option<R> {
+    let shared = handle.shared();
+    let index = context::with_worker(|worker| worker.map_or(0, |worker| worker.index()));
+    let timers = &shared.driver.timers;
+    shared.config.time.then(|| f(timers, timers.queue(index)))
+}

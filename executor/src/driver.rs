@@ -1,0 +1,55 @@
+//! The poller and the timers, as both schedulers use them.
+
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use unstall_netpoll::{ClockMode, Events, Poller, Timers};
+
+use crate::unwind;
+
+pub(crate) struct Driver {
+    pub(crate) poller: Arc<Poller>,
+    pub(crate) timers: Timers,
+}
+
+impl Driver {
+    pub(crate) fn new(timer_queues: usize, clock: ClockMode) -> io::Result<Self> {
+        let poller = Poller::new()?;
+        Ok(Self {
+            timers: Timers::new(timer_queues, Arc::clone(&poller), clock),
+            poller,
+        })
+    }
+
+    /// Collects the wakers of ready I/O and due timers. Returns whether `notify` was called.
+    pub(crate) fn poll(
+        &self,
+        events: &mut Events,
+        timeout: Option<Duration>,
+        wakers: &mut Vec<Waker>,
+    ) -> bool {
+        self.poller.wait(events, timeout);
+        let signals = self.poller.dispatch(events, wakers);
+        if signals.alarm {
+            self.timers.fire_all_due(wakers);
+        }
+        signals.notified
+    }
+
+    /// Ends one `poll`.
+    pub(crate) fn notify(&self) {
+        self.poller.notify();
+    }
+
+    /// Fails every socket and timer that outlives the executor. Nobody may be waiting in `poll`.
+    pub(crate) fn shut_down(&self) {
+        let mut wakers = Vec::new();
+        self.timers.shutdown(&mut wakers);
+        self.poller.shutdown(&mut wakers);
+        wakers
+            .into_iter()
+            .for_each(|waker| unwind::contain(|| waker.wake()));
+    }
+}

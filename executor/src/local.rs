@@ -1,0 +1,107 @@
+//! The run queue of a scheduler that has one thread: a current-thread executor or a `LocalSet`.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::coop;
+use crate::metrics::ProcCounters;
+use crate::queue::SharedQueue;
+use crate::task::{Home, Polled, Runnable, TaskList};
+
+pub(crate) struct LocalQueue {
+    home: Home,
+    ready: RefCell<VecDeque<Runnable>>,
+    /// Tasks that yielded. They wait until the main future and the poller have had a turn.
+    yielded: RefCell<Vec<Runnable>>,
+    until_remote: Cell<u32>,
+}
+
+/// What a [`LocalQueue`] works with, which other threads can see.
+pub(crate) struct Surroundings<'a> {
+    /// Tasks that other threads woke, and how often it goes first.
+    pub(crate) remote: &'a SharedQueue,
+    pub(crate) remote_interval: u32,
+    pub(crate) list: &'a Arc<TaskList>,
+    pub(crate) counters: &'a ProcCounters,
+}
+
+impl LocalQueue {
+    pub(crate) fn new(home: Home) -> Self {
+        let (ready, yielded) = Default::default();
+        Self {
+            home,
+            ready,
+            yielded,
+            until_remote: Cell::new(0),
+        }
+    }
+
+    /// Queues `task` if `queue` is its home, and otherwise returns it.
+    #[inline]
+    pub(crate) fn offer(queue: Option<&Self>, home: Home, task: Runnable) -> Option<Runnable> {
+        match queue {
+            Some(queue) if queue.home == home => queue.push(task),
+            _ => return Some(task),
+        }
+        None
+    }
+
+    #[inline]
+    pub(crate) fn push(&self, task: Runnable) {
+        self.ready.borrow_mut().push_back(task);
+    }
+
+    #[inline]
+    fn pop(&self) -> Option<Runnable> {
+        self.ready.borrow_mut().pop_front()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ready.borrow().is_empty() && self.yielded.borrow().is_empty()
+    }
+
+    /// Polls up to `limit` tasks.
+    pub(crate) fn run(&self, around: &Surroundings<'_>, limit: u32) {
+        self.ready
+            .borrow_mut()
+            .extend(self.yielded.borrow_mut().drain(..));
+        for _ in 0..limit {
+            let turn = self.until_remote.get() + 1;
+            self.until_remote.set(if turn >= around.remote_interval {
+                0
+            } else {
+                turn
+            });
+            let first = (turn >= around.remote_interval)
+                .then(|| around.remote.pop())
+                .flatten();
+            let Some(task) = first.or_else(|| self.pop()).or_else(|| around.remote.pop()) else {
+                return;
+            };
+            around.counters.polls.add(1);
+            match coop::with_budget(|| task.run(around.list, |_| {})) {
+                Polled::Done => around.counters.finished.add(1),
+                Polled::Idle => {}
+                Polled::Again(task) => self.yielded.borrow_mut().push(task),
+            }
+        }
+    }
+
+    /// Drops every task, on this thread. New ones must be going to the remote queue by now.
+    pub(crate) fn shut_down(&self, around: &Surroundings<'_>) {
+        let mut tasks = around.list.close();
+        loop {
+            tasks.extend(self.ready.take());
+            tasks.extend(self.yielded.take());
+            tasks.extend(around.remote.close());
+            around.counters.finished.add(tasks.len() as u64);
+            tasks.clear();
+            if around.list.is_empty() {
+                return;
+            }
+            // Another thread has woken a task and is about to queue it.
+            unstall_primitives::thread::yield_now();
+        }
+    }
+}

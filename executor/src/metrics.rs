@@ -1,0 +1,170 @@
+//! Counters, and the view of them that tokio's stable API gives.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use unstall_sysmon::Stall;
+
+use crate::handle::{Flavor, Handle};
+
+/// A count with one writer at a time, which therefore needs no read-modify-write.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    /// Pairs with `get`, so that a reader who sees a task finished also sees it spawned.
+    #[inline(always)]
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.store(self.0.load(Relaxed) + amount, Release);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+}
+
+/// What one P has done.
+#[derive(Default)]
+pub(crate) struct ProcCounters {
+    pub(crate) polls: Counter,
+    pub(crate) spawned: Counter,
+    pub(crate) finished: Counter,
+    pub(crate) steals: Counter,
+    pub(crate) netpolls: Counter,
+    /// Tasks that I/O or timers woke.
+    pub(crate) wakeups: Counter,
+    pub(crate) parks: Counter,
+    pub(crate) unparks: Counter,
+    busy_nanos: Counter,
+}
+
+impl ProcCounters {
+    pub(crate) fn note_busy(&self, time: Duration) {
+        self.busy_nanos.add(time.as_nanos() as u64);
+    }
+
+    pub(crate) fn note_parked(&self, busy: Duration) {
+        self.note_busy(busy);
+        self.parks.add(1);
+    }
+
+    pub(crate) fn note_batch(&self, tasks: usize) {
+        self.wakeups.add(tasks as u64);
+    }
+}
+
+/// What was done without a P.
+#[derive(Default)]
+pub(crate) struct Tally {
+    spawned: AtomicU64,
+    finished: AtomicU64,
+    /// Tasks that I/O or timers woke while no P was free.
+    pub(crate) overdue: AtomicU64,
+    pub(crate) handoffs_blocked: AtomicU64,
+    pub(crate) handoffs_long: AtomicU64,
+    pub(crate) handoffs_voluntary: AtomicU64,
+    /// Polls of recent offenders that never took a P.
+    pub(crate) polls_aside: AtomicU64,
+    pub(crate) cap_hits: AtomicU64,
+}
+
+impl Tally {
+    pub(crate) fn note_finished(&self) {
+        self.finished.fetch_add(1, Release);
+    }
+
+    pub(crate) fn note_overdue(&self, tasks: usize, with_new_task: bool) {
+        self.spawned.fetch_add(u64::from(with_new_task), Relaxed);
+        self.overdue
+            .fetch_add(tasks as u64 + u64::from(with_new_task), Relaxed);
+    }
+
+    pub(crate) fn note_handoff(&self, stall: Stall) {
+        let counter = match stall {
+            Stall::Blocked => &self.handoffs_blocked,
+            Stall::Long => &self.handoffs_long,
+        };
+        counter.fetch_add(1, Relaxed);
+    }
+}
+
+/// A live view of an executor's counters. A worker here is a P, whichever thread holds it.
+#[derive(Clone, Debug)]
+pub struct RuntimeMetrics(pub(crate) Handle);
+
+impl RuntimeMetrics {
+    /// The number of Ps.
+    pub fn num_workers(&self) -> usize {
+        match &self.0.0 {
+            Flavor::Multi(scheduler) => scheduler.procs.count(),
+            Flavor::Single(_) => 1,
+        }
+    }
+
+    /// Tasks that have been spawned and have not ended.
+    pub fn num_alive_tasks(&self) -> usize {
+        let finished = self.total(|proc| &proc.finished, |tally| &tally.finished);
+        let spawned = self.total(|proc| &proc.spawned, |tally| &tally.spawned);
+        (spawned + self.0.shared().global.spawned()).saturating_sub(finished) as usize
+    }
+
+    /// Tasks that wait in the queues that all Ps share.
+    pub fn global_queue_depth(&self) -> usize {
+        let overdue = match &self.0.0 {
+            Flavor::Multi(scheduler) => scheduler.overdue.len(),
+            Flavor::Single(_) => 0,
+        };
+        self.0.shared().global.len() + overdue
+    }
+
+    /// How long the P had been busy when it last went idle.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such P. The same goes for the other `worker_` methods.
+    #[track_caller]
+    pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
+        Duration::from_nanos(self.proc(worker).busy_nanos.get())
+    }
+
+    /// How often the P has gone idle.
+    #[track_caller]
+    pub fn worker_park_count(&self, worker: usize) -> u64 {
+        self.proc(worker).parks.get()
+    }
+
+    /// How often the P has gone idle or started again. It is odd while the P is idle.
+    #[track_caller]
+    pub fn worker_park_unpark_count(&self, worker: usize) -> u64 {
+        let proc = self.proc(worker);
+        proc.unparks.get() + proc.parks.get()
+    }
+
+    #[track_caller]
+    fn proc(&self, index: usize) -> &ProcCounters {
+        let counters = match &self.0.0 {
+            Flavor::Multi(scheduler) => scheduler.procs.get(index).map(|proc| &*proc.counters),
+            Flavor::Single(scheduler) => (index == 0).then_some(&scheduler.counters),
+        };
+        counters.expect("the executor has no worker with that index")
+    }
+
+    fn total(
+        &self,
+        on_proc: fn(&ProcCounters) -> &Counter,
+        off_proc: fn(&Tally) -> &AtomicU64,
+    ) -> u64 {
+        match &self.0.0 {
+            Flavor::Multi(scheduler) => {
+                let on_procs = scheduler
+                    .procs
+                    .iter()
+                    .map(|proc| on_proc(&proc.counters).get());
+                on_procs.sum::<u64>() + off_proc(&scheduler.tally).load(Acquire)
+            }
+            Flavor::Single(scheduler) => on_proc(&scheduler.counters).get(),
+        }
+    }
+}

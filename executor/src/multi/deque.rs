@@ -1,0 +1,51 @@
+//! A P's run queue: crossbeam's first-in, first-out deque.
+
+use crossbeam_deque as deque;
+
+use crate::task::Runnable;
+
+/// A steal takes half of a queue, up to this many tasks.
+const MAX_STEAL: usize = 256;
+
+/// The owner's end.
+pub(super) struct RunQueue(deque::Worker<Runnable>);
+
+/// Everybody else's end.
+pub(crate) struct Stealer(deque::Stealer<Runnable>);
+
+pub(super) fn new() -> (RunQueue, Stealer) {
+    let queue = deque::Worker::new_fifo();
+    let stealer = queue.stealer();
+    (RunQueue(queue), Stealer(stealer))
+}
+
+impl RunQueue {
+    #[inline]
+    pub(super) fn push(&self, task: Runnable) {
+        self.0.push(task);
+    }
+
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Runnable> {
+        self.0.pop()
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Stealer {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Moves half of the queue to `thief`, and returns one of those tasks. Also gives `None` after
+    /// losing a race: a thread looks at every queue again before it sleeps.
+    pub(super) fn steal_into(&self, thief: &RunQueue) -> Option<Runnable> {
+        self.0
+            .steal_batch_with_limit_and_pop(&thief.0, MAX_STEAL)
+            .success()
+    }
+}

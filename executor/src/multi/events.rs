@@ -1,0 +1,167 @@
+//! From the poller's wakers to queued tasks, in batches and without running user code.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use unstall_netpoll::Events;
+
+use super::{Core, Duty, Multi, Worker};
+use crate::task::{self, Claim, Runnable};
+use crate::{park, unwind};
+
+/// Starting an idle P costs about as much as this many short polls.
+const MIN_SHARE: usize = 4;
+
+/// One thread's buffers for polling.
+#[derive(Default)]
+pub(super) struct Harvest {
+    /// For polls between tasks and for waits, which may have different limits.
+    events: [Option<Events>; 2],
+    wakers: Vec<Waker>,
+    tasks: Vec<Runnable>,
+}
+
+/// Wakes that run user code, such as those of `FuturesUnordered`. They travel as a task, so that
+/// one which blocks costs a handoff like any other, and they happen even if that task is cancelled.
+#[derive(Default)]
+struct ForeignWakes {
+    wakers: Vec<Waker>,
+    tasks: Vec<Runnable>,
+}
+
+impl Drop for ForeignWakes {
+    fn drop(&mut self) {
+        self.tasks
+            .drain(..)
+            .for_each(|task| unwind::contain(|| task.schedule()));
+        self.wakers
+            .drain(..)
+            .for_each(|waker| unwind::contain(|| waker.wake()));
+    }
+}
+
+impl Harvest {
+    /// Returns whether the poller was notified.
+    fn poll(&mut self, scheduler: &Multi, block: bool) -> bool {
+        let shared = &scheduler.shared;
+        let events = self.events[usize::from(block)]
+            .get_or_insert_with(|| Events::with_capacity(shared.config.events_per_poll(block)));
+        shared
+            .driver
+            .poll(events, (!block).then_some(Duration::ZERO), &mut self.wakers)
+    }
+
+    /// Turns `wakers` into `tasks`, and returns the task that does the foreign wakes.
+    fn sort(&mut self, scheduler: &Multi) -> Option<Runnable> {
+        let mut foreign = ForeignWakes::default();
+        for waker in self.wakers.drain(..) {
+            match task::claim(waker) {
+                Claim::Task(task) if task.home() == scheduler.home() => self.tasks.push(task),
+                Claim::Task(task) => foreign.tasks.push(task),
+                Claim::Spent => {}
+                Claim::Foreign(waker) if park::is_parker(&waker) => waker.wake(),
+                Claim::Foreign(waker) => foreign.wakers.push(waker),
+            }
+        }
+        if foreign.wakers.is_empty() && foreign.tasks.is_empty() {
+            return None;
+        }
+        Some(task::create(async move { drop(foreign) }).0)
+    }
+
+    /// Queues the sorted tasks on `core`, with a share for each idle P.
+    fn inject(&mut self, scheduler: &Arc<Multi>, core: &mut Core, foreign: Option<Runnable>) {
+        let tasks = &mut self.tasks;
+        let total = tasks.len() + usize::from(foreign.is_some());
+        if total == 0 {
+            return;
+        }
+        core.proc.counters.note_batch(total);
+        let share = (tasks.len() / (scheduler.idle.procs() + 1)).max(MIN_SHARE);
+        while tasks.len() >= 2 * share && scheduler.idle.has_procs() {
+            if !scheduler.start_idle_proc(std::iter::from_fn(|| tasks.pop()).take(share)) {
+                break;
+            }
+        }
+        let crowded = total > 1 || !core.is_empty();
+        tasks.drain(..).for_each(|task| core.queue.push(task));
+        if let Some(task) = foreign {
+            core.proc.counters.spawned.add(1);
+            core.push_next(task);
+        }
+        if crowded {
+            scheduler.wake_searcher();
+        }
+    }
+
+    /// Queues the sorted tasks for whichever P is free first.
+    fn inject_overdue(&mut self, scheduler: &Arc<Multi>, foreign: Option<Runnable>) {
+        if self.tasks.is_empty() && foreign.is_none() {
+            return;
+        }
+        scheduler
+            .tally
+            .note_overdue(self.tasks.len(), foreign.is_some());
+        scheduler
+            .overdue
+            .extend(foreign.into_iter().chain(self.tasks.drain(..)));
+        if scheduler.idle.is_closed() {
+            // Shutdown may have drained the queue for the last time.
+            scheduler.drop_tasks(scheduler.overdue.close());
+        }
+        scheduler.announce();
+    }
+
+    /// For sysmon, which has no P.
+    pub(super) fn poll_for_others(&mut self, scheduler: &Arc<Multi>) {
+        if self.poll(scheduler, false) {
+            scheduler.relay();
+        }
+        let foreign = self.sort(scheduler);
+        self.inject_overdue(scheduler, foreign);
+    }
+}
+
+impl Worker {
+    /// Between tasks: fires this P's timers, and takes what I/O is ready if `poll_io`.
+    pub(super) fn collect_events(&self, core: &mut Core, poll_io: bool) {
+        let scheduler = &self.scheduler;
+        let driver = &scheduler.shared.driver;
+        let harvest = &mut *self.harvest.borrow_mut();
+        if poll_io && driver.poller.has_sources() {
+            core.proc.counters.netpolls.add(1);
+            if harvest.poll(scheduler, false) {
+                scheduler.relay();
+            }
+        }
+        driver.timers.fire_due(core.proc.index, &mut harvest.wakers);
+        if !harvest.wakers.is_empty() {
+            let foreign = harvest.sort(scheduler);
+            harvest.inject(scheduler, core, foreign);
+        }
+    }
+
+    /// The duty of a waiter.
+    pub(super) fn wait_for_events(&self) -> Duty {
+        let scheduler = &self.scheduler;
+        let harvest = &mut *self.harvest.borrow_mut();
+        let notified = harvest.poll(scheduler, true);
+        let foreign = harvest.sort(scheduler);
+        let mut duty = scheduler.stop_waiting(!harvest.tasks.is_empty() || foreign.is_some());
+        if notified {
+            scheduler.relay();
+        }
+        if let Duty::Run(core) = &mut duty {
+            core.proc.counters.netpolls.add(1);
+            if !core.shuffles && !self.must_leave(core) {
+                // The poll just made stands for its next turn.
+                core.until_events = scheduler.shared.config.event_interval.saturating_add(1);
+            }
+            harvest.inject(scheduler, core, foreign);
+        } else {
+            harvest.inject_overdue(scheduler, foreign);
+        }
+        duty
+    }
+}

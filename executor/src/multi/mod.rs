@@ -1,0 +1,133 @@
+//! The multi-threaded scheduler.
+//!
+//! A P is the right to poll tasks: a `Core`, owned by one thread at a time, and a `Proc` that all
+//! can see. A thread is a [`Worker`] to itself and a `Machine` to others.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `worker` | A thread's duties, and the loop that polls tasks |
+//! | `search` | Where the next task comes from |
+//! | `idle` | Idle Ps and threads, and the protocol that loses no wake-up |
+//! | `lease` | How sysmon takes a `Core` from a thread that is inside a poll |
+//! | `aside` | Polls that run without a P |
+//! | `events` | From the poller's wakers to queued tasks |
+//! | `monitor` | Sysmon's view of all this |
+//! | `shutdown` | Dropping every task |
+
+mod aside;
+mod deque;
+mod events;
+mod idle;
+mod lease;
+mod monitor;
+mod proc;
+mod search;
+mod shutdown;
+mod worker;
+
+use std::io;
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use unstall_primitives::atomic::{Ordering::SeqCst, fence};
+
+use crate::handle::{Flavor, Handle};
+use crate::queue::SharedQueue;
+use crate::shared::Shared;
+use crate::task::{Home, Runnable, Schedule};
+use crate::{context, metrics::Tally};
+use aside::Aside;
+pub(crate) use aside::Offence;
+use idle::Idle;
+pub(crate) use lease::prepare_fences;
+use monitor::Vigil;
+use proc::{Core, Procs};
+pub(crate) use worker::Worker;
+use worker::{Duty, Machine};
+
+pub(crate) struct Multi {
+    pub(crate) shared: Shared,
+    pub(crate) procs: Procs,
+    /// Tasks that I/O or a timer woke while no P was free. They go before other queued tasks.
+    pub(crate) overdue: SharedQueue,
+    pub(crate) idle: Idle,
+    pub(crate) aside: Aside,
+    vigil: CachePadded<Vigil>,
+    /// Counts for threads that hold no P.
+    pub(crate) tally: CachePadded<Tally>,
+}
+
+impl Multi {
+    /// A scheduler with no Ps and no threads yet.
+    pub(crate) fn new(shared: Shared) -> Self {
+        Self {
+            shared,
+            procs: Procs::default(),
+            overdue: SharedQueue::default(),
+            idle: Idle::default(),
+            aside: Aside::default(),
+            vigil: CachePadded::default(),
+            tally: CachePadded::default(),
+        }
+    }
+
+    /// Starts sysmon, a thread for each P, and a spare. On failure the caller shuts down.
+    pub(crate) fn start(self: &Arc<Self>) -> io::Result<()> {
+        self.start_monitor()?;
+        self.start_procs(self.shared.config.procs)
+    }
+
+    pub(crate) fn handle(self: &Arc<Self>) -> Handle {
+        Handle(Flavor::Multi(Arc::clone(self)))
+    }
+
+    #[inline]
+    fn home(&self) -> Home {
+        Home::of(self)
+    }
+
+    /// Queues a new task, or returns it if the executor has shut down.
+    #[inline]
+    pub(crate) fn spawn(self: &Arc<Self>, task: Runnable) -> Option<Runnable> {
+        let task = context::with_worker(|worker| match worker {
+            Some(worker) if worker.home() == self.home() => worker.push_next(task, true),
+            _ => Some(task),
+        })?;
+        let refused = self.shared.global.spawn(task);
+        self.announce();
+        refused
+    }
+
+    /// Makes sure that a thread will look at what was just put in a shared queue.
+    fn announce(self: &Arc<Self>) {
+        // Pairs with the fence in `recheck`: see `idle`.
+        fence(SeqCst);
+        self.wake_searcher();
+        if !self.idle.has_procs() {
+            self.vigil.alert();
+        }
+    }
+
+    fn has_shared_backlog(&self) -> bool {
+        !self.shared.global.is_empty() || !self.overdue.is_empty()
+    }
+
+    /// Whether a thread with a P could find a task.
+    fn has_backlog(&self) -> bool {
+        self.has_shared_backlog() || self.procs.iter().any(|proc| !proc.stealer.is_empty())
+    }
+
+    /// Has sysmon try again to start a thread that the OS refused.
+    pub(crate) fn retry_later(&self) {
+        // Pairs with the fence in `try_doze`.
+        fence(SeqCst);
+        self.vigil.alert();
+    }
+}
+
+impl Schedule for Multi {
+    fn schedule(self: Arc<Self>, task: Runnable) {
+        self.shared.global.extend([task]);
+        self.announce();
+    }
+}

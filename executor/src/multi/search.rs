@@ -1,0 +1,170 @@
+//! Where a P's next task comes from.
+//!
+//! In order: the global queue on its turn, overdue tasks, run-next, the P's own queue, a batch from
+//! the global queue, and half of another P's queue. Each source has a bound on how often it can
+//! come before the next.
+
+use std::time::Duration;
+
+use super::{Core, Worker};
+use crate::task::Runnable;
+
+/// Two tasks that wake each other keep the rest of the queue waiting for this many polls.
+const MAX_NEXT_STREAK: u32 = 8;
+const MAX_OVERDUE_STREAK: u32 = 8;
+const MAX_BATCH: usize = 256;
+/// Between a spinning thief's tries. Batches build up meanwhile, and the victim keeps its cache.
+const SPIN_PAUSE: Duration = Duration::from_nanos(500);
+
+impl Worker {
+    /// `None` means that the P should be given up.
+    #[inline(always)]
+    pub(super) fn next_task(&self, core: &mut Core) -> Option<Runnable> {
+        core.until_events -= 1;
+        if core.until_events == 0 {
+            self.take_turn_for_events(core)?;
+        }
+        if self.scheduler.idle.is_closed() {
+            return None;
+        }
+        let task = self.next_nearby(core).or_else(|| self.search(core))?;
+        if core.searching {
+            self.scheduler.end_search(core);
+        }
+        Some(task)
+    }
+
+    #[inline(never)]
+    fn take_turn_for_events(&self, core: &mut Core) -> Option<()> {
+        let interval = self.scheduler.shared.config.event_interval;
+        core.until_events = interval;
+        if self.must_leave(core) {
+            core.until_events = 1;
+            return None;
+        }
+        if core.shuffles {
+            core.until_events = core.random.u32(1..=interval.min(4));
+            core.until_global = core.random.u32(1..=8);
+            core.next_streak = core.random.u32(..=2 * MAX_NEXT_STREAK);
+        }
+        self.collect_events(core, !self.scheduler.idle.has_waiter());
+        Some(())
+    }
+
+    #[inline(always)]
+    fn next_nearby(&self, core: &mut Core) -> Option<Runnable> {
+        let scheduler = &*self.scheduler;
+        core.until_global -= 1;
+        if core.until_global == 0 {
+            core.until_global = scheduler.shared.config.global_queue_interval;
+            if let Some(task) = scheduler.shared.global.pop() {
+                return Some(task);
+            }
+        }
+        if !scheduler.overdue.is_empty() {
+            if let Some(task) = self.next_overdue(core) {
+                return Some(task);
+            }
+        }
+        if let Some(task) = core.take_next() {
+            if core.next_streak < MAX_NEXT_STREAK || core.queue.is_empty() {
+                core.next_streak = core.next_streak.saturating_add(1);
+                return Some(task);
+            }
+            core.queue.push(task);
+        }
+        core.next_streak = 0;
+        core.queue.pop()
+    }
+
+    #[cold]
+    fn next_overdue(&self, core: &mut Core) -> Option<Runnable> {
+        core.overdue_streak = (core.overdue_streak + 1) % (MAX_OVERDUE_STREAK + 1);
+        if core.overdue_streak == 0 {
+            return None;
+        }
+        // A few are taken singly, to keep their place ahead. A crowd has no place to keep.
+        let overdue = &self.scheduler.overdue;
+        let limit = if overdue.len() > MAX_BATCH {
+            MAX_BATCH / 2
+        } else {
+            1
+        };
+        overdue.pop_batch(limit, |task| core.queue.push(task))
+    }
+
+    /// Takes this P's share of the shared queues.
+    fn next_shared(&self, core: &mut Core) -> Option<Runnable> {
+        let scheduler = &self.scheduler;
+        let global = &scheduler.shared.global;
+        let share = (global.len() / scheduler.procs.count() + 1).min(MAX_BATCH);
+        scheduler
+            .overdue
+            .pop()
+            .or_else(|| global.pop_batch(share, |task| core.queue.push(task)))
+    }
+
+    #[inline(never)]
+    fn search(&self, core: &mut Core) -> Option<Runnable> {
+        let scheduler = &self.scheduler;
+        if let Some(task) = self.next_shared(core) {
+            if !core.queue.is_empty() {
+                scheduler.wake_searcher();
+            }
+            return Some(task);
+        }
+        let worthwhile = core.spinner.is_promising() || scheduler.has_backlog();
+        if !worthwhile || !scheduler.begin_search(core) {
+            return None;
+        }
+        self.steal(core).or_else(|| {
+            let mut spinner = core.spinner;
+            let task = spinner.spin(SPIN_PAUSE, || {
+                self.next_shared(core)
+                    .or_else(|| self.steal(core))
+                    .or_else(|| {
+                        self.collect_events(core, !scheduler.idle.has_waiter());
+                        core.take_next().or_else(|| core.queue.pop())
+                    })
+            });
+            core.spinner = spinner;
+            task
+        })
+    }
+
+    fn steal(&self, core: &mut Core) -> Option<Runnable> {
+        let procs = self.scheduler.procs.iter();
+        let first = core.random.usize(..self.scheduler.procs.created());
+        let task = (procs.clone().skip(first).chain(procs.take(first)))
+            .filter(|victim| victim.index != core.proc.index && !victim.stealer.is_empty())
+            .find_map(|victim| victim.stealer.steal_into(&core.queue))?;
+        core.proc.counters.steals.add(1);
+        Some(task)
+    }
+
+    /// Puts a task that yielded behind everything else that is ready.
+    #[inline(always)]
+    pub(super) fn requeue(&self, core: &mut Core, task: Runnable) {
+        if core.is_empty() {
+            return self.requeue_alone(core, task);
+        }
+        core.queue.push(task);
+        self.scheduler.wake_searcher();
+    }
+
+    /// With nothing else queued here, the task is probably waiting for I/O, a timer or a newcomer.
+    #[inline(never)]
+    fn requeue_alone(&self, core: &mut Core, task: Runnable) {
+        self.collect_events(core, true);
+        if let Some(other) = self.next_shared(core) {
+            core.push_next(other);
+            core.next_streak = 0;
+        }
+        if core.is_empty() {
+            core.push_next(task);
+        } else {
+            core.queue.push(task);
+            self.scheduler.wake_searcher();
+        }
+    }
+}

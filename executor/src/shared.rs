@@ -1,0 +1,58 @@
+//! What both kinds of executor have.
+
+use std::io;
+use std::sync::{Arc, Weak};
+
+use crate::blocking::Pool;
+use crate::config::Config;
+use crate::driver::Driver;
+use crate::handle::ExecutorId;
+use crate::queue::SharedQueue;
+use crate::task::{Runnable, Schedule, TaskList};
+use crate::threads::Threads;
+
+pub(crate) struct Shared {
+    pub(crate) id: ExecutorId,
+    pub(crate) config: Config,
+    pub(crate) driver: Driver,
+    /// Tasks from threads that hold no P.
+    pub(crate) global: SharedQueue,
+    pub(crate) blocking: Pool,
+    pub(crate) threads: Threads,
+    lists: Box<[Arc<TaskList>]>,
+}
+
+impl Shared {
+    /// Builds a scheduler around a new `Shared`. Ps beyond `shards` share timer queues and lists.
+    pub(crate) fn build<S: Schedule + 'static>(
+        config: Config,
+        shards: usize,
+        scheduler: impl FnOnce(Self) -> S,
+    ) -> io::Result<Arc<S>> {
+        let driver = Driver::new(shards, config.clock)?;
+        Ok(Arc::new_cyclic(|home: &Weak<S>| {
+            scheduler(Self {
+                id: ExecutorId::next(),
+                config,
+                driver,
+                global: SharedQueue::default(),
+                blocking: Pool::default(),
+                threads: Threads::default(),
+                lists: (0..shards).map(|_| TaskList::new(home.clone())).collect(),
+            })
+        }))
+    }
+
+    pub(crate) fn list(&self, proc: usize) -> &Arc<TaskList> {
+        &self.lists[proc % self.lists.len()]
+    }
+
+    /// Cancels every task before any is dropped, so that no destructor can get one polled.
+    pub(crate) fn close_lists(&self) -> Vec<Runnable> {
+        self.lists.iter().flat_map(|list| list.close()).collect()
+    }
+
+    pub(crate) fn lists_are_empty(&self) -> bool {
+        self.lists.iter().all(|list| list.is_empty())
+    }
+}

@@ -1,0 +1,274 @@
+//! The current-thread scheduler. Tasks run on whichever thread is inside `block_on`.
+//!
+//! The driver sets `asleep`, fences and looks at the global queue before it waits in the poller. A
+//! pusher fences and looks at `asleep`. One of them sees the other.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::task::{Context, Waker};
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
+
+use unstall_netpoll::Events;
+use unstall_primitives::Mutex;
+use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
+use unstall_primitives::atomic::{AtomicBool, fence};
+
+use crate::handle::{Flavor, Handle};
+use crate::local::{LocalQueue, Surroundings};
+use crate::metrics::ProcCounters;
+use crate::park::{self, Parker, Step};
+use crate::shared::Shared;
+use crate::spin::Spinner;
+use crate::task::{Home, Runnable, Schedule};
+use crate::{context, unwind};
+
+/// How soon to ask again for a blocking thread that the OS refused.
+const RETRY: Duration = Duration::from_millis(10);
+
+pub(crate) struct Single {
+    pub(crate) shared: Shared,
+    pub(crate) counters: ProcCounters,
+    /// The only thread that may drive it, if it takes `!Send` tasks.
+    pub(crate) owner: Option<ThreadId>,
+    seat: Mutex<Seat>,
+    asleep: AtomicBool,
+}
+
+#[derive(Default)]
+struct Seat {
+    /// `None` before the first `block_on`, and during one.
+    core: Option<Box<Core>>,
+    taken: bool,
+    /// Threads in `block_on` that would drive if they could.
+    waiting: Vec<Arc<Parker>>,
+}
+
+struct Core {
+    queue: LocalQueue,
+    buffers: Buffers,
+}
+
+struct Buffers {
+    /// For polls between tasks and for waits, which may have different limits.
+    events: [Events; 2],
+    wakers: Vec<Waker>,
+    busy_since: Instant,
+}
+
+impl Single {
+    pub(crate) fn new(shared: Shared, owner: Option<ThreadId>) -> Self {
+        let (counters, seat, asleep) = Default::default();
+        Self {
+            shared,
+            counters,
+            owner,
+            seat,
+            asleep,
+        }
+    }
+
+    /// Queues a new task, or returns it if the executor has shut down.
+    pub(crate) fn spawn(&self, task: Runnable) -> Option<Runnable> {
+        let offer = |queue: Option<&LocalQueue>| LocalQueue::offer(queue, Home::of(self), task);
+        let Some(task) = context::with(|thread| thread.executor_queue.with(offer)) else {
+            self.counters.spawned.add(1);
+            return None;
+        };
+        let refused = self.shared.global.spawn(task);
+        self.announce();
+        refused
+    }
+
+    pub(crate) fn announce(&self) {
+        fence(SeqCst);
+        if self.asleep.load(Relaxed) && self.asleep.swap(false, Relaxed) {
+            self.shared.driver.notify();
+        }
+    }
+
+    fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings {
+            remote: &self.shared.global,
+            remote_interval: self.shared.config.global_queue_interval,
+            list: self.shared.list(0),
+            counters: &self.counters,
+        }
+    }
+
+    pub(crate) fn block_on(self: &Arc<Self>, step: Step<'_>) {
+        let parker = Arc::new(Parker::with_poller(Arc::clone(&self.shared.driver.poller)));
+        let mut seated = Seated {
+            scheduler: self,
+            parker: &parker,
+            core: None,
+        };
+        let run = |cx: &mut Context<'_>| {
+            while !seated.try_to_sit() {
+                if step(cx) {
+                    return;
+                }
+                parker.park(&mut Spinner::default());
+            }
+            let Core { queue, buffers } = &mut **seated.core.as_mut().expect("just sat");
+            let drive = || self.drive(queue, buffers, &parker, || step(cx));
+            context::with(|thread| thread.executor_queue.set(queue, drive));
+        };
+        park::waiting(|| context::pinned(|| parker.lend_waker(run)));
+    }
+
+    fn drive(
+        self: &Arc<Self>,
+        queue: &LocalQueue,
+        buffers: &mut Buffers,
+        parker: &Parker,
+        mut step: impl FnMut() -> bool,
+    ) {
+        let config = &self.shared.config;
+        let around = self.surroundings();
+        let has_work = || !queue.is_empty() || !around.remote.is_empty() || parker.is_woken();
+        let mut first = true;
+        loop {
+            if (parker.take_wake() | std::mem::take(&mut first)) && step() {
+                return;
+            }
+            queue.run(&around, config.event_interval);
+            if self.shared.blocking.is_short_of_threads() {
+                self.shared
+                    .blocking
+                    .add_thread(&Handle(Flavor::Single(Arc::clone(self))));
+            }
+            if has_work() {
+                self.collect_events(buffers);
+                continue;
+            }
+            config.on_park.iter().for_each(|hook| hook());
+            if has_work() {
+                self.collect_events(buffers);
+            } else {
+                self.sleep(buffers, parker, has_work);
+            }
+            config.on_unpark.iter().for_each(|hook| hook());
+        }
+    }
+
+    fn collect_events(&self, buffers: &mut Buffers) {
+        let driver = &self.shared.driver;
+        if driver.poller.has_sources() {
+            driver.poll(
+                &mut buffers.events[0],
+                Some(Duration::ZERO),
+                &mut buffers.wakers,
+            );
+        }
+        driver.timers.fire_due(0, &mut buffers.wakers);
+        wake_all(&mut buffers.wakers);
+    }
+
+    fn sleep(&self, buffers: &mut Buffers, parker: &Parker, has_work: impl Fn() -> bool) {
+        let Shared {
+            driver, blocking, ..
+        } = &self.shared;
+        if driver.timers.is_paused() {
+            // Read first: a job wakes its waiter before it stops counting as busy.
+            let jobs_running = blocking.is_busy();
+            self.collect_events(buffers);
+            if has_work() || !jobs_running && driver.timers.advance_to_next(&mut buffers.wakers) {
+                return wake_all(&mut buffers.wakers);
+            }
+            if jobs_running && !blocking.is_busy() {
+                // The poll above may have swallowed the job's notification.
+                return;
+            }
+        }
+        self.counters.note_parked(buffers.busy_since.elapsed());
+        self.asleep.store(true, Relaxed);
+        parker.sleep_in_poller(|| {
+            if !has_work() {
+                let timeout = blocking.is_short_of_threads().then_some(RETRY);
+                driver.poll(&mut buffers.events[1], timeout, &mut buffers.wakers);
+            }
+        });
+        self.asleep.store(false, Relaxed);
+        self.counters.unparks.add(1);
+        buffers.busy_since = Instant::now();
+        wake_all(&mut buffers.wakers);
+    }
+
+    /// Drops every task on the calling thread. No thread may be inside `block_on`.
+    pub(crate) fn shut_down(&self) {
+        let core = self.seat.lock().core.take();
+        let queue = core.map_or_else(|| LocalQueue::new(Home::of(self)), |core| core.queue);
+        queue.shut_down(&self.surroundings());
+        self.shared.driver.shut_down();
+    }
+}
+
+/// Wakes them all even if one panics, and then lets `block_on`'s caller have the first panic.
+fn wake_all(wakers: &mut Vec<Waker>) {
+    let mut wakers = wakers.drain(..);
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| wakers.by_ref().for_each(Waker::wake))) {
+        wakers.for_each(|waker| unwind::contain(|| waker.wake()));
+        resume_unwind(panic);
+    }
+}
+
+impl Schedule for Single {
+    fn schedule(self: Arc<Self>, task: Runnable) {
+        self.shared.global.extend([task]);
+        self.announce();
+    }
+}
+
+/// A thread in `block_on`, which gives the seat back however it leaves.
+struct Seated<'a> {
+    scheduler: &'a Single,
+    parker: &'a Arc<Parker>,
+    core: Option<Box<Core>>,
+}
+
+impl Seated<'_> {
+    /// Takes the seat, or has the parker woken when it is free.
+    fn try_to_sit(&mut self) -> bool {
+        let mut seat = self.scheduler.seat.lock();
+        seat.waiting
+            .retain(|parker| !Arc::ptr_eq(parker, self.parker));
+        if std::mem::replace(&mut seat.taken, true) {
+            seat.waiting.push(Arc::clone(self.parker));
+            return false;
+        }
+        let config = &self.scheduler.shared.config;
+        let mut core = seat.core.take().unwrap_or_else(|| {
+            let events =
+                [false, true].map(|wait| Events::with_capacity(config.events_per_poll(wait)));
+            let buffers = Buffers {
+                events,
+                wakers: Vec::new(),
+                busy_since: Instant::now(),
+            };
+            Box::new(Core {
+                queue: LocalQueue::new(Home::of(self.scheduler)),
+                buffers,
+            })
+        });
+        core.buffers.busy_since = Instant::now();
+        self.core = Some(core);
+        true
+    }
+}
+
+impl Drop for Seated<'_> {
+    fn drop(&mut self) {
+        let mut seat = self.scheduler.seat.lock();
+        seat.waiting
+            .retain(|parker| !Arc::ptr_eq(parker, self.parker));
+        if let Some(core) = self.core.take() {
+            self.scheduler
+                .counters
+                .note_busy(core.buffers.busy_since.elapsed());
+            seat.core = Some(core);
+            seat.taken = false;
+            seat.waiting.drain(..).for_each(|parker| parker.wake());
+        }
+    }
+}

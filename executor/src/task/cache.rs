@@ -1,0 +1,174 @@
+//! Reuses the memory of finished tasks.
+//!
+//! Tasks are often freed in bulk, and by another thread than made them, which is the slow case of
+//! most allocators. Each thread keeps up to two batches of blocks for each size, and trades whole
+//! batches with a bounded depot.
+
+use std::alloc::{self, Layout};
+use std::cell::RefCell;
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const STEP: usize = 32;
+/// Sizes end this far short of a step, which leaves room for the allocator's own header.
+const SLACK: usize = 8;
+const ALIGN: usize = 16;
+const CLASSES: usize = 128;
+const BATCH: usize = 64;
+const DEPOT_BYTES: usize = 32 << 20;
+/// Memory checkers must see every free.
+const ENABLED: bool = !cfg!(any(unstall_asan, unstall_loom));
+
+/// Free blocks of one size class, which it frees when dropped.
+struct Blocks {
+    class: usize,
+    free: Vec<NonNull<u8>>,
+}
+
+// SAFETY: the blocks are unused memory that nothing else points to.
+unsafe impl Send for Blocks {}
+
+impl Drop for Blocks {
+    fn drop(&mut self) {
+        for block in self.free.drain(..) {
+            // SAFETY: every block of a class was allocated with its layout.
+            unsafe { alloc::dealloc(block.as_ptr(), layout_of(self.class)) };
+        }
+    }
+}
+
+struct Depot {
+    batches: [Vec<Blocks>; CLASSES],
+    bytes: usize,
+}
+
+impl Depot {
+    const fn new() -> Self {
+        Self {
+            batches: [const { Vec::new() }; CLASSES],
+            bytes: 0,
+        }
+    }
+
+    fn lock() -> MutexGuard<'static, Self> {
+        static DEPOT: Mutex<Depot> = Mutex::new(Depot::new());
+        DEPOT.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+std::thread_local! {
+    /// Indexed by class, and only as long as the largest class that this thread has freed.
+    static LOCAL: RefCell<Vec<Blocks>> = const { RefCell::new(Vec::new()) };
+}
+
+#[inline(always)]
+fn class_of(layout: Layout) -> Option<usize> {
+    let class = (layout.size() + SLACK - 1) / STEP;
+    (ENABLED && class < CLASSES && layout.align() <= ALIGN).then_some(class)
+}
+
+#[inline(always)]
+fn layout_of(class: usize) -> Layout {
+    Layout::from_size_align((class + 1) * STEP - SLACK, ALIGN).expect("classes are small")
+}
+
+/// Runs `f` on this thread's blocks of a class, unless the thread is exiting.
+#[inline(always)]
+fn with_local<R>(class: usize, f: impl FnOnce(&mut Blocks) -> Option<R>) -> Option<R> {
+    #[cold]
+    fn extend(local: &mut Vec<Blocks>, class: usize) {
+        local.extend((local.len()..=class).map(|class| Blocks {
+            class,
+            free: Vec::new(),
+        }));
+    }
+    let run = |local: &RefCell<Vec<Blocks>>| {
+        let mut local = local.try_borrow_mut().ok()?;
+        if class >= local.len() {
+            extend(&mut local, class);
+        }
+        f(&mut local[class])
+    };
+    LOCAL.try_with(run).ok().flatten()
+}
+
+/// Memory for a task.
+#[inline]
+pub(super) fn allocate(layout: Layout) -> NonNull<u8> {
+    let Some(class) = class_of(layout) else {
+        return fresh(layout);
+    };
+    with_local(class, |local| local.free.pop().or_else(|| local.refill()))
+        .unwrap_or_else(|| fresh(layout_of(class)))
+}
+
+#[inline]
+fn fresh(layout: Layout) -> NonNull<u8> {
+    // SAFETY: a task is never zero-sized.
+    NonNull::new(unsafe { alloc::alloc(layout) })
+        .unwrap_or_else(|| alloc::handle_alloc_error(layout))
+}
+
+/// # Safety
+///
+/// `block` must come from [`allocate`] with the same layout, and not be used again.
+#[inline]
+pub(super) unsafe fn deallocate(block: NonNull<u8>, mut layout: Layout) {
+    if let Some(class) = class_of(layout) {
+        let keep = |local: &mut Blocks| {
+            if local.free.len() == 2 * BATCH {
+                local.spill();
+            }
+            local.free.push(block);
+            Some(())
+        };
+        if with_local(class, keep).is_some() {
+            return;
+        }
+        layout = layout_of(class);
+    }
+    // SAFETY: `allocate` used this same layout.
+    unsafe { alloc::dealloc(block.as_ptr(), layout) };
+}
+
+impl Blocks {
+    fn batch_bytes(&self) -> usize {
+        BATCH * layout_of(self.class).size()
+    }
+
+    /// Gets a batch from the depot, or else some fresh blocks, so as not to lock for each task.
+    #[cold]
+    fn refill(&mut self) -> Option<NonNull<u8>> {
+        let mut depot = Depot::lock();
+        if let Some(mut batch) = depot.batches[self.class].pop() {
+            depot.bytes -= self.batch_bytes();
+            drop(depot);
+            self.free.append(&mut batch.free);
+        } else {
+            drop(depot);
+            self.free
+                .extend((0..BATCH / 8).map(|_| fresh(layout_of(self.class))));
+            self.free.reverse();
+        }
+        self.free.pop()
+    }
+
+    #[cold]
+    fn spill(&mut self) {
+        let batch = Self {
+            class: self.class,
+            free: self.free.drain(..BATCH).collect(),
+        };
+        let mut depot = Depot::lock();
+        if depot.bytes < DEPOT_BYTES {
+            depot.bytes += self.batch_bytes();
+            depot.batches[self.class].push(batch);
+        }
+    }
+}
+
+/// Returns the depot's blocks to the allocator.
+pub(crate) fn empty_depot() {
+    let batches = std::mem::replace(&mut *Depot::lock(), Depot::new());
+    drop(batches);
+}

@@ -1,0 +1,97 @@
+//! The tasks that shutdown could not otherwise find.
+//!
+//! A task joins a list at its first `Pending`. Until then a queue holds it, so a task that finishes
+//! in one poll never takes this lock. Each P has a list, which is also its tasks' way home.
+
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use unstall_primitives::Mutex;
+use unstall_primitives::list::List;
+
+use super::Runnable;
+use super::cell::{Header, RawTask};
+use super::state::Woken;
+
+/// Takes tasks that were woken on any thread.
+pub(crate) trait Schedule: Send + Sync {
+    /// Queues `task`, even during shutdown: the waker may hold a lock that the task's destructor
+    /// takes, so it must not be the one to drop it.
+    fn schedule(self: Arc<Self>, task: Runnable);
+}
+
+/// The address of a scheduler, to tell whether a task belongs to the one on this thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Home(usize);
+
+impl Home {
+    #[inline]
+    pub(crate) fn of<T: ?Sized>(scheduler: *const T) -> Self {
+        Self(scheduler.addr())
+    }
+}
+
+pub(crate) struct TaskList {
+    scheduler: Weak<dyn Schedule>,
+    members: CachePadded<Mutex<Members>>,
+}
+
+#[derive(Default)]
+struct Members {
+    tasks: List<Header>,
+    closed: bool,
+}
+
+impl TaskList {
+    pub(crate) fn new(scheduler: Weak<dyn Schedule>) -> Arc<Self> {
+        Arc::new(Self {
+            scheduler,
+            members: CachePadded::default(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn home(&self) -> Home {
+        Home::of(self.scheduler.as_ptr())
+    }
+
+    pub(super) fn scheduler(&self) -> Option<Arc<dyn Schedule>> {
+        self.scheduler.upgrade()
+    }
+
+    /// False if the list is closed.
+    ///
+    /// # Safety
+    ///
+    /// The task must be in no list, and be removed before it completes.
+    pub(super) unsafe fn insert(&self, task: RawTask) -> bool {
+        let mut members = self.members.lock();
+        if !members.closed {
+            // SAFETY: an unfinished task stays allocated.
+            unsafe { members.tasks.push_back(task.0) };
+        }
+        !members.closed
+    }
+
+    /// # Safety
+    ///
+    /// The task must be in this list.
+    pub(super) unsafe fn remove(&self, task: RawTask) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.members.lock().tasks.remove(task.0) };
+    }
+
+    /// Refuses new members and cancels the present ones. Returns those that were idle, for the
+    /// caller to drop. The others are dropped by whoever has their `Runnable`.
+    pub(crate) fn close(&self) -> Vec<Runnable> {
+        let mut members = self.members.lock();
+        members.closed = true;
+        let tasks = members.tasks.iter().map(RawTask);
+        let idle = tasks.filter(|task| task.header().state.cancel() == Woken::Schedule);
+        idle.map(Runnable).collect()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.members.lock().tasks.is_empty()
+    }
+}

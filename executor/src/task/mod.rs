@@ -1,0 +1,23 @@
+//! The task cell: one allocation that holds a future, then its output.
+//!
+//! Four kinds of pointer lead to a cell. [`Runnable`] is the sole right to poll it. [`JoinHandle`]
+//! has the right to its output. Wakers and [`AbortHandle`]s only keep it allocated. `state` says
+//! who may touch what. All the `unsafe` code about tasks is in this module.
+
+pub(crate) mod cache;
+mod cell;
+mod error;
+mod id;
+mod join;
+mod list;
+mod runnable;
+mod state;
+mod waker;
+
+pub(crate) use cell::{create, create_local};
+pub use error::JoinError;
+pub use id::{Id, id, try_id};
+pub use join::{AbortHandle, JoinHandle};
+pub(crate) use list::{Home, Schedule, TaskList};
+pub(crate) use runnable::{Polled, Runnable};
+pub(crate) use waker::{Claim, claim};
