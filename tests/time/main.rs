@@ -1,0 +1,7 @@
+//! Timers on a running executor, with the real clock and with a paused one.
+
+#![cfg(all(feature = "time", feature = "sync"))]
+
+#[cfg(feature = "test-util")]
+mod paused;
+mod real_clock;
