@@ -38,6 +38,8 @@ pub mod task;
 pub mod time;
 
 #[cfg(feature = "rt")]
+pub use unstall_executor::diagnostics;
+#[cfg(feature = "rt")]
 pub use unstall_executor::{
     BuildError, Builder, EnterGuard, Executor, ExecutorId, Handle, LocalExecutor, RuntimeFlavor,
     RuntimeMetrics, TryCurrentError, is_shutdown_error, spawn, worker_index,

@@ -19,6 +19,7 @@ mod config;
 mod context;
 pub mod coop;
 mod current;
+pub mod diagnostics;
 mod driver;
 mod executor;
 mod handle;

@@ -9,8 +9,13 @@ use unstall::time::{self, Duration, Instant, MissedTickBehavior, advance, sleep,
 use unstall::{Executor, spawn};
 
 fn paused(test: impl AsyncFnOnce(Instant)) {
-    let executor = Executor::builder().current_thread().start_paused(true).build();
-    executor.unwrap().block_on(async { test(Instant::now()).await });
+    let executor = Executor::builder()
+        .current_thread()
+        .start_paused(true)
+        .build();
+    executor
+        .unwrap()
+        .block_on(async { test(Instant::now()).await });
 }
 
 fn ms(millis: u64) -> Duration {

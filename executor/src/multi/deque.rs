@@ -37,6 +37,10 @@ impl RunQueue {
 }
 
 impl Stealer {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

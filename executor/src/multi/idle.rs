@@ -91,6 +91,12 @@ impl Idle {
         self.closed.load(Relaxed)
     }
 
+    /// How many worker threads there are, and how many of them are idle.
+    pub(crate) fn threads(&self) -> (usize, usize) {
+        let lists = self.lists.lock();
+        (lists.threads, lists.sleepers.len() + lists.waiters)
+    }
+
     fn take_proc(&self, lists: &mut Lists) -> Option<Box<Core>> {
         let core = lists.procs.pop()?;
         self.counts.procs.store(lists.procs.len(), Relaxed);

@@ -1,0 +1,5 @@
+//! Finding stalls and seeing the scheduler.
+
+mod snapshot;
+
+pub use snapshot::Snapshot;
