@@ -25,6 +25,8 @@ mod evented;
 
 #[cfg(feature = "futures-io")]
 pub mod compat;
+#[cfg(feature = "fs")]
+pub mod fs;
 pub mod io;
 pub mod net;
 

@@ -1,8 +1,10 @@
 //! Tasks: starting, awaiting and cancelling them, and running code that blocks.
 
 pub mod coop;
+mod join_set;
 mod task_local;
 
+pub use join_set::JoinSet;
 pub use task_local::LocalKey;
 pub use unstall_executor::{
     AbortHandle, Id, JoinError, JoinHandle, LocalEnterGuard, LocalSet, block_in_place, id, spawn,

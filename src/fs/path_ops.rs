@@ -1,0 +1,134 @@
+//! The operations that take paths and keep nothing open.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use castaway::cast;
+
+use super::sys::{self, Attempt, Contents};
+use super::{on_pool, spend_budget};
+
+/// Tries `cached` in this poll, and if it declines runs `blocking` on the pool.
+pub(super) async fn cached_or_on_pool<T: Send + 'static>(
+    path: impl AsRef<Path>,
+    cached: impl FnOnce(&Path) -> Attempt<T>,
+    blocking: impl FnOnce(PathBuf) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    spend_budget().await;
+    let declined = match cached(path.as_ref()) {
+        Ok(outcome) => return outcome,
+        Err(declined) => declined,
+    };
+    let path = path.as_ref().to_owned();
+    on_pool(move || {
+        declined.learn();
+        blocking(path)
+    })
+    .await
+}
+
+/// Describes what `path` leads to, following symbolic links.
+pub async fn metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
+    cached_or_on_pool(path, sys::metadata, fs::metadata).await
+}
+
+/// Like [`metadata`], but describes a symbolic link itself.
+pub async fn symlink_metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
+    cached_or_on_pool(path, sys::symlink_metadata, fs::symlink_metadata).await
+}
+
+/// Whether `path` leads to anything. A broken symbolic link does not. It is an error if that
+/// cannot be told, as in a directory that may not be searched.
+pub async fn try_exists(path: impl AsRef<Path>) -> io::Result<bool> {
+    cached_or_on_pool(path, sys::exists, fs::exists).await
+}
+
+/// Reads a whole file.
+pub async fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    read_as(path, Ok).await
+}
+
+/// Reads a whole file, which must be UTF-8 or the error is
+/// [`InvalidData`](ErrorKind::InvalidData).
+pub async fn read_to_string(path: impl AsRef<Path>) -> io::Result<String> {
+    let not_text = || io::Error::new(ErrorKind::InvalidData, "stream did not contain valid UTF-8");
+    let decode = move |bytes| String::from_utf8(bytes).map_err(|_| not_text());
+    read_as(path, decode).await
+}
+
+/// Reads a whole file. `decode` runs where the read did, so a long file is not decoded in a poll.
+async fn read_as<T: Send + 'static>(
+    path: impl AsRef<Path>,
+    decode: impl Fn(Vec<u8>) -> io::Result<T> + Copy + Send + 'static,
+) -> io::Result<T> {
+    let cached = move |path: &Path| {
+        Ok(sys::read(path)?.and_then(|contents| match contents {
+            Contents::Whole(bytes) => decode(bytes).map(Ok),
+            Contents::Unread(file) => Ok(Err(file)),
+        }))
+    };
+    let blocking = move |path| decode(fs::read(path)?).map(Ok);
+    let mut unread = match cached_or_on_pool(path, cached, blocking).await? {
+        Ok(decoded) => return Ok(decoded),
+        Err(file) => file,
+    };
+    on_pool(move || {
+        let mut bytes = Vec::new();
+        unread.read_to_end(&mut bytes)?;
+        decode(bytes)
+    })
+    .await
+}
+
+/// Makes `contents` the whole of a file, creating it if need be. A `Vec<u8>` or a `String` is
+/// moved to the pool; anything else is copied.
+pub async fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    let path = path.as_ref().to_owned();
+    let bytes = cast!(contents, Vec<u8>)
+        .or_else(|other| cast!(other, String).map(String::into_bytes))
+        .unwrap_or_else(|other| other.as_ref().to_vec());
+    on_pool(move || fs::write(path, bytes)).await
+}
+
+/// Sets the permissions of what `path` leads to.
+pub async fn set_permissions(path: impl AsRef<Path>, perm: Permissions) -> io::Result<()> {
+    let path = path.as_ref().to_owned();
+    on_pool(move || fs::set_permissions(path, perm)).await
+}
+
+/// Defines functions that pass their paths to a blocking function on the pool.
+macro_rules! always_on_pool {
+    ($($(#[$doc:meta])* $name:ident($($path:ident),+) -> $value:ty = $blocking:path;)*) => {$(
+        $(#[$doc])*
+        pub async fn $name($($path: impl AsRef<Path>),+) -> io::Result<$value> {
+            $(let $path = $path.as_ref().to_owned();)+
+            on_pool(move || $blocking($($path),+)).await
+        }
+    )*};
+}
+
+always_on_pool! {
+    /// The absolute form of `path`, with no `.`, `..` or symbolic link in it.
+    canonicalize(path) -> PathBuf = fs::canonicalize;
+    /// Gives `to` the contents and permissions of `from`, and yields the number of bytes.
+    copy(from, to) -> u64 = fs::copy;
+    /// Creates a directory whose parent exists.
+    create_dir(path) -> () = fs::create_dir;
+    /// Creates a directory and its parents, where they are missing.
+    create_dir_all(path) -> () = fs::create_dir_all;
+    /// Makes `link` another name for the file `original`.
+    hard_link(original, link) -> () = fs::hard_link;
+    /// The path that a symbolic link holds.
+    read_link(path) -> PathBuf = fs::read_link;
+    /// Removes an empty directory.
+    remove_dir(path) -> () = fs::remove_dir;
+    /// Removes a directory and everything in it, following no symbolic link.
+    remove_dir_all(path) -> () = fs::remove_dir_all;
+    /// Removes one name of a file.
+    remove_file(path) -> () = fs::remove_file;
+    /// Moves a file or directory within its mount, replacing `to` if it exists.
+    rename(from, to) -> () = fs::rename;
+    /// Makes `link` a symbolic link to `original`.
+    symlink(original, link) -> () = std::os::unix::fs::symlink;
+}

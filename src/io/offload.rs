@@ -1,0 +1,116 @@
+//! Blocking reads and writes on the pool, one at a time, for files and standard output.
+//!
+//! The pool cannot borrow the caller's slice, so bytes pass through a buffer that travels with
+//! each job. A write reports success once it is copied there; its real outcome comes with the next
+//! write or flush.
+
+use std::io::{self, IoSlice};
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use unstall_executor::{JoinError, JoinHandle, spawn_blocking, spawn_mandatory_blocking};
+
+use super::chunk::Chunk;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "fs"), allow(dead_code))]
+pub(crate) enum Kind {
+    Read,
+    Write,
+    Seek,
+    Resize,
+}
+
+/// How a job ended. The number is a seek's position.
+pub(crate) type Outcome = io::Result<u64>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Offload {
+    /// Bytes read but not yet delivered. Empty while a job has it.
+    pub(crate) chunk: Chunk,
+    job: Option<(Kind, JoinHandle<(Chunk, Outcome)>)>,
+    write_error: Option<io::Error>,
+}
+
+/// The error for a job that the executor dropped, as it does once it is shut down.
+pub(crate) fn job_failed(_: JoinError) -> io::Error {
+    io::Error::other("background task failed")
+}
+
+impl Offload {
+    #[cfg(feature = "fs")]
+    pub(crate) fn is_busy(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// Starts a job. The last one must have been [settled](Self::poll_settle).
+    pub(crate) fn start(
+        &mut self,
+        kind: Kind,
+        work: impl FnOnce(&mut Chunk) -> Outcome + Send + 'static,
+    ) {
+        debug_assert!(self.job.is_none());
+        let mut chunk = mem::take(&mut self.chunk);
+        let job = move || {
+            let outcome = work(&mut chunk);
+            (chunk, outcome)
+        };
+        let handle = match kind {
+            // The caller has been told that these bytes are written.
+            Kind::Write => spawn_mandatory_blocking(job),
+            _ => spawn_blocking(job),
+        };
+        self.job = Some((kind, handle));
+    }
+
+    /// Waits until no job is running, and yields the outcome of the one that was. That of a write
+    /// is kept for [`poll_flush`](Self::poll_flush) instead.
+    #[inline]
+    pub(crate) fn poll_settle(&mut self, cx: &mut Context<'_>) -> Poll<Option<(Kind, Outcome)>> {
+        let Some((kind, handle)) = &mut self.job else {
+            return Poll::Ready(None);
+        };
+        let kind = *kind;
+        let outcome = match ready!(Pin::new(handle).poll(cx)) {
+            Ok((chunk, outcome)) => {
+                self.chunk = chunk;
+                outcome
+            }
+            Err(error) => Err(job_failed(error)),
+        };
+        self.job = None;
+        if kind == Kind::Write {
+            self.write_error = outcome.err();
+            return Poll::Ready(None);
+        }
+        Poll::Ready(Some((kind, outcome)))
+    }
+
+    /// Waits until no job is running, and reports a write that failed.
+    pub(crate) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_settle(cx));
+        Poll::Ready(self.write_error.take().map_or(Ok(()), Err))
+    }
+
+    /// Copies up to `limit` bytes of `slices`, starts `write` on them, and returns their number.
+    /// The last job must have been [flushed](Self::poll_flush).
+    pub(crate) fn start_write(
+        &mut self,
+        slices: &[IoSlice<'_>],
+        limit: usize,
+        write: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static,
+    ) -> usize {
+        let bytes = self.chunk.reset();
+        for slice in slices {
+            bytes.extend_from_slice(&slice[..slice.len().min(limit - bytes.len())]);
+        }
+        let taken = bytes.len();
+        self.start(Kind::Write, |chunk| {
+            let outcome = write(chunk.unread());
+            chunk.reset();
+            outcome.map(|()| 0)
+        });
+        taken
+    }
+}

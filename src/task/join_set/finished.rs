@@ -1,0 +1,215 @@
+//! Tells a `JoinSet` which of its tasks have finished, in order, with no allocation per task.
+//!
+//! Each task has a number, and a waker that pushes that number on a lock-free stack. The stack's
+//! links live in blocks of 64, and a waker is a counted pointer to a block with the position in its
+//! low bits. A number is pushed at most once before it is popped, since a task finishes once.
+//!
+//! | `top` | Meaning | Set by |
+//! |---|---|---|
+//! | a number | The latest to finish; its link leads to the one before | a waker |
+//! | `END` | Empty | the set, taking the whole stack |
+//! | `ASLEEP` | Empty, and the set has left a waker | the set, only in place of `END` |
+//!
+//! The set stores its waker *before* it moves `END` to `ASLEEP`, and the push that replaces
+//! `ASLEEP` takes the waker afterwards. A push that comes first makes that move fail instead.
+
+use std::mem::ManuallyDrop;
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+use unstall_primitives::atomic::AtomicU32;
+use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use unstall_primitives::{Arc, Mutex};
+
+const END: u32 = u32::MAX;
+const ASLEEP: u32 = END - 1;
+const BLOCK: usize = if cfg!(unstall_loom) { 2 } else { 64 };
+
+struct Stack {
+    top: AtomicU32,
+    sleeper: Mutex<Option<Waker>>,
+}
+
+#[repr(align(64))]
+struct Block {
+    stack: Arc<Stack>,
+    first: u32,
+    /// Each belongs to its waker until it is pushed, and then to the set.
+    links: [AtomicU32; BLOCK],
+}
+
+impl Block {
+    fn push(&self, position: usize) {
+        let Stack { top, sleeper } = &*self.stack;
+        // Release pairs with the swap in `front`: it publishes the link and the task's completion.
+        // Acquire pairs with the exchange in `poll_front`, which follows storing the waker.
+        let replaced = top.fetch_update(AcqRel, Relaxed, |below| {
+            let link = if below == ASLEEP { END } else { below };
+            self.links[position].store(link, Relaxed);
+            Some(self.first + position as u32)
+        });
+        if replaced == Ok(ASLEEP) {
+            let waker = sleeper.lock().take();
+            waker.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+static VTABLE: RawWakerVTable = RawWakerVTable::new(
+    |data| {
+        // SAFETY: the waker's count keeps the block alive, and is not given up.
+        let (block, _) = unsafe { open(data) };
+        let _both = ManuallyDrop::new((Arc::clone(&block), block));
+        RawWaker::new(data, &VTABLE)
+    },
+    |data| {
+        // SAFETY: waking by value gives up the waker's count.
+        let (block, position) = unsafe { open(data) };
+        block.push(position);
+    },
+    |data| {
+        // SAFETY: the waker's count keeps the block alive, and is not given up.
+        let (block, position) = unsafe { open(data) };
+        ManuallyDrop::new(block).push(position);
+    },
+    // SAFETY: dropping gives up the waker's count.
+    |data| drop(unsafe { open(data) }),
+);
+
+/// # Safety
+///
+/// `data` must come from [`Finished::lend_waker`], and the result may be dropped only in exchange
+/// for a count that the caller owns.
+unsafe fn open(data: *const ()) -> (Arc<Block>, usize) {
+    let block = data.map_addr(|address| address & !(BLOCK - 1));
+    // SAFETY: without the position, this is the pointer of a live `Arc<Block>`.
+    (unsafe { Arc::from_raw(block.cast()) }, data.addr() % BLOCK)
+}
+
+/// The set's end: a queue of the numbers of finished tasks.
+pub(super) struct Finished {
+    blocks: Vec<Arc<Block>>,
+    /// The oldest number taken from the stack. Their links have been turned round.
+    front: u32,
+}
+
+impl Finished {
+    pub(super) const fn new() -> Self {
+        Self {
+            blocks: Vec::new(),
+            front: END,
+        }
+    }
+
+    /// Lends the waker that queues `number`, which is at most one more than any before it.
+    #[inline]
+    pub(super) fn lend_waker(&mut self, number: usize, borrower: impl FnOnce(&Waker)) {
+        if number / BLOCK == self.blocks.len() {
+            self.grow();
+        }
+        let block = Arc::as_ptr(&self.blocks[number / BLOCK]);
+        let data = block.map_addr(|address| address | (number % BLOCK)).cast();
+        // SAFETY: the vtable treats `data` as a thread-safe counted pointer. This waker has no
+        // count of its own, so it is never dropped, and `blocks` outlives it.
+        borrower(&ManuallyDrop::new(unsafe { Waker::new(data, &VTABLE) }));
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let first = self.blocks.len() * BLOCK;
+        assert!(first + BLOCK < ASLEEP as usize, "too many tasks in a set");
+        let stack = match self.blocks.first() {
+            Some(block) => Arc::clone(&block.stack),
+            None => Arc::new(Stack {
+                top: AtomicU32::new(END),
+                sleeper: Mutex::new(None),
+            }),
+        };
+        self.blocks.push(Arc::new(Block {
+            stack,
+            first: first as u32,
+            links: std::array::from_fn(|_| AtomicU32::new(END)),
+        }));
+    }
+
+    #[inline]
+    fn link(&self, number: u32) -> &AtomicU32 {
+        &self.blocks[number as usize / BLOCK].links[number as usize % BLOCK]
+    }
+
+    /// The task that finished first.
+    #[inline]
+    pub(super) fn front(&mut self) -> Option<usize> {
+        if self.front == END {
+            let top = &self.blocks.first()?.stack.top;
+            if top.load(Relaxed) >= ASLEEP {
+                return None;
+            }
+            // Acquire pairs with every push, since each continues the release sequence.
+            let mut newest = top.swap(END, Acquire);
+            while newest != END {
+                let older = self.link(newest).load(Relaxed);
+                self.link(newest).store(self.front, Relaxed);
+                (self.front, newest) = (newest, older);
+            }
+        }
+        Some(self.front as usize)
+    }
+
+    /// Waits for [`front`](Self::front). A waker must have been lent before.
+    #[inline]
+    pub(super) fn poll_front(&mut self, cx: &mut Context<'_>) -> Poll<usize> {
+        loop {
+            if let Some(number) = self.front() {
+                return Poll::Ready(number);
+            }
+            let Stack { top, sleeper } = &*self.blocks[0].stack;
+            let waker = cx.waker().clone();
+            let _replaced = sleeper.lock().replace(waker);
+            // Release pairs with the push that replaces `ASLEEP`.
+            if let Ok(_) | Err(ASLEEP) = top.compare_exchange(END, ASLEEP, Release, Relaxed) {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// Removes the number that [`front`](Self::front) gave, which may then be used again.
+    #[inline]
+    pub(super) fn pop(&mut self) {
+        self.front = self.link(self.front).load(Relaxed);
+    }
+}
+
+#[cfg(all(test, unstall_loom))]
+mod loom_finished {
+    use std::future::poll_fn;
+
+    use super::Finished;
+
+    #[test]
+    fn loom_join_set_hears_of_each_task_once() {
+        loom::model(|| {
+            let mut finished = Finished::new();
+            let mut wakers = Vec::new();
+            for number in 0..3 {
+                finished.lend_waker(number, |waker| wakers.push(waker.clone()));
+            }
+            let alone = wakers.remove(1);
+            let threads = [vec![alone], wakers]
+                .map(|wakers| loom::thread::spawn(|| wakers.into_iter().for_each(|it| it.wake())));
+            let mut order = Vec::new();
+            for _ in 0..3 {
+                order.push(loom::future::block_on(poll_fn(|cx| {
+                    finished.poll_front(cx)
+                })));
+                finished.pop();
+            }
+            assert_eq!(finished.front(), None);
+            drop(finished);
+            order.retain(|&number| number != 1);
+            assert_eq!(order, [0, 2]);
+            for thread in threads {
+                thread.join().unwrap();
+            }
+        });
+    }
+}
