@@ -20,7 +20,7 @@
     feature = "macros"
 ))]
 mod bridge;
-#[cfg(any(feature = "net", feature = "process", feature = "signal"))]
+#[cfg(any(feature = "net", feature = "process"))]
 mod evented;
 
 #[cfg(feature = "futures-io")]
@@ -29,6 +29,10 @@ pub mod compat;
 pub mod fs;
 pub mod io;
 pub mod net;
+#[cfg(feature = "process")]
+pub mod process;
+#[cfg(feature = "signal")]
+pub mod signal;
 
 #[doc(hidden)]
 pub mod macros;

@@ -1,0 +1,148 @@
+//! Carries a signal from its handler to its listeners, with no thread or task of its own.
+//!
+//! 1. The handler sets the signal's `raised` flag, and then rings the process's one [`Bell`].
+//! 2. Every executor that has had a listener watches the bell through a [`Relay`], which is a waker
+//!    parked in its poller. Each of them gets the edge.
+//! 3. A woken relay parks itself again, and then takes the flags. Whichever relay takes a flag
+//!    notifies all listeners of that signal, on whatever executor they run.
+//!
+//! No signal is lost: a flag that is set after a relay has looked at it is followed by a ring, for
+//! which that relay is already parked. An executor that ends takes only its own relay with it. If
+//! none is left the flag stays set, and the next relay is woken at once, since the bell is never
+//! read.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+
+use unstall_netpoll::{Direction, Interest, Poller, Ready, Source};
+use unstall_primitives::Mutex;
+
+use super::sys::{self, Bell, MAX_SIGNAL};
+use crate::sync::Notify;
+
+/// By signal number, less one.
+static CHANNELS: [Channel; MAX_SIGNAL] = [const { Channel::new() }; MAX_SIGNAL];
+
+static BELL: OnceLock<Bell> = OnceLock::new();
+
+/// The pollers that have a relay. The lock also serializes all setting up.
+static WATCHERS: Mutex<Vec<Weak<Poller>>> = Mutex::new(Vec::new());
+
+/// Everything about one signal.
+pub(crate) struct Channel {
+    raised: AtomicBool,
+    /// Set once the handler is installed.
+    handler: OnceLock<()>,
+    pub(super) listeners: Notify,
+    /// For the runtime's own use. It runs at each delivery, before the listeners are notified.
+    pub(crate) hook: OnceLock<fn()>,
+}
+
+impl Channel {
+    const fn new() -> Self {
+        Self {
+            raised: AtomicBool::new(false),
+            handler: OnceLock::new(),
+            listeners: Notify::const_new(),
+            hook: OnceLock::new(),
+        }
+    }
+
+    /// Fails for a signal that does not exist or must not be caught.
+    pub(crate) fn of(number: c_int) -> io::Result<&'static Self> {
+        if number <= 0 || signal_hook_registry::FORBIDDEN.contains(&number) {
+            Err(io::Error::other(format!(
+                "Refusing to register signal {number}"
+            )))
+        } else if sys::exists(number) {
+            Ok(&CHANNELS[number as usize - 1])
+        } else {
+            Err(io::Error::other("signal too large"))
+        }
+    }
+
+    fn deliver(&self) {
+        // Pairs with the Release in the handler: listeners see what came before the signal.
+        if self.raised.swap(false, Acquire) {
+            if let Some(hook) = self.hook.get() {
+                hook();
+            }
+            self.listeners.notify_waiters();
+        }
+    }
+}
+
+/// Makes sure that signal `number` is caught, and that `poller` relays it.
+pub(crate) fn catch(number: c_int, poller: &Arc<Poller>) -> io::Result<()> {
+    let channel = Channel::of(number)?;
+    let bell = attach(poller)?;
+    let _setting_up = WATCHERS.lock();
+    if channel.handler.get().is_none() {
+        let handler = || {
+            // Pairs with the Acquire in `deliver`.
+            channel.raised.store(true, Release);
+            bell.ring();
+        };
+        // SAFETY: the handler stores an atomic and calls `write`, which are async-signal-safe, and
+        // it cannot panic. The registry preserves `errno`.
+        unsafe { signal_hook_registry::register(number, handler) }?;
+        channel.handler.get_or_init(|| ());
+    }
+    Ok(())
+}
+
+/// Gives `poller` a relay unless it has one.
+pub(super) fn attach(poller: &Arc<Poller>) -> io::Result<&'static Bell> {
+    let mut watchers = WATCHERS.lock();
+    let bell = match BELL.get() {
+        Some(bell) => bell,
+        None => Bell::new().map(|bell| BELL.get_or_init(|| bell))?,
+    };
+    let watcher = Arc::downgrade(poller);
+    if !watchers.iter().any(|known| known.ptr_eq(&watcher)) {
+        let fd = bell.as_raw_fd();
+        let source = Source::register(poller.clone(), fd, Interest::READABLE, Ready::EMPTY)?;
+        watchers.retain(|known| known.strong_count() > 0);
+        watchers.push(watcher);
+        drop(watchers);
+        Arc::new(Relay { source, bell }).wake();
+    }
+    Ok(bell)
+}
+
+/// Its waker in the poller is its only owner, so it is dropped when the poller shuts down.
+struct Relay {
+    source: Source,
+    bell: &'static Bell,
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        let waker = Waker::from(self.clone());
+        let cx = &mut Context::from_waker(&waker);
+        let mut has_rung = false;
+        while let Poll::Ready(Ok(edge)) = self.source.poll_ready(cx, Direction::Read) {
+            self.source.refute(edge);
+            has_rung = true;
+        }
+        if has_rung {
+            let unfinished = RingAgain(self.bell);
+            CHANNELS.iter().for_each(Channel::deliver);
+            std::mem::forget(unfinished);
+        }
+    }
+}
+
+/// Keeps a listener's panicking waker from holding up the signals with higher numbers.
+struct RingAgain(&'static Bell);
+
+impl Drop for RingAgain {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}

@@ -1,0 +1,124 @@
+//! Dropped children leave no zombies, and waiting works without pidfds.
+
+use std::path::Path;
+use std::time::Duration;
+
+use unstall::io::AsyncReadExt;
+use unstall::process::{ChildStdin, Command};
+
+use crate::children;
+use crate::support::{alone, one_thread, shell, two_procs};
+
+/// A zombie keeps its folder in procfs.
+async fn until_reaped(pid: u32) {
+    while Path::new(&format!("/proc/{pid}")).exists() {
+        unstall::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+/// Drops a running child, which exits when the returned pipe closes.
+fn abandon(command: &mut Command) -> (u32, ChildStdin) {
+    let mut child = command.spawn().unwrap();
+    (child.id().unwrap(), child.stdin.take().unwrap())
+}
+
+fn open_descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+#[test]
+fn a_dropped_child_runs_on_and_is_reaped() {
+    two_procs().block_on(async {
+        let mut child = shell("cat; printf alive").spawn().unwrap();
+        let (pid, stdin) = (child.id().unwrap(), child.stdin.take());
+        let mut stdout = child.stdout.take().unwrap();
+        drop((child, stdin));
+        let mut said = String::new();
+        stdout.read_to_string(&mut said).await.unwrap();
+        assert_eq!(said, "alive");
+        until_reaped(pid).await;
+    });
+}
+
+#[test]
+fn kill_on_drop_kills_and_reaps_from_any_thread() {
+    let executor = two_procs();
+    let mut child =
+        executor.block_on(async { shell("read line").kill_on_drop(true).spawn().unwrap() });
+    let (pid, _stdin) = (child.id().unwrap(), child.stdin.take());
+    drop(child);
+    executor.block_on(until_reaped(pid));
+}
+
+#[test]
+fn children_that_exit_as_they_are_dropped_leave_no_zombie_or_descriptor() {
+    alone(|| {
+        two_procs().block_on(async {
+            // The first orphan makes the process's one descriptor for signals.
+            let (first, _) = abandon(&mut shell("cat"));
+            until_reaped(first).await;
+            let before = open_descriptors();
+            for round in 0..200 {
+                let child = Command::new("true").spawn().unwrap();
+                let pid = child.id().unwrap();
+                std::thread::sleep(Duration::from_micros(round * 4));
+                drop(child);
+                assert_eq!(open_descriptors(), before);
+                // One at a time, or the next child's signal would hide a missed exit.
+                until_reaped(pid).await;
+            }
+        });
+    });
+}
+
+#[test]
+fn the_next_executor_reaps_what_the_last_one_left() {
+    alone(|| {
+        let (pid, stdin) = one_thread().block_on(async { abandon(&mut shell("cat")) });
+        drop(stdin);
+        one_thread().block_on(async {
+            Command::new("true").status().await.unwrap();
+            until_reaped(pid).await;
+        });
+    });
+}
+
+#[test]
+fn children_are_awaited_and_reaped_without_pidfds() {
+    alone(|| {
+        refuse_pidfd_open();
+        children::each_of_many_children_gets_its_own_status();
+        children::a_child_outlives_its_executor();
+        kill_on_drop_kills_and_reaps_from_any_thread();
+    });
+}
+
+/// Makes this thread and its descendants see a kernel that has no `pidfd_open`.
+fn refuse_pidfd_open() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k, jf| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut filter = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_pidfd_open as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
+    // SAFETY: `program` and `filter` outlive the call that copies them. The others take numbers.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
+        assert_eq!(libc::syscall(libc::SYS_pidfd_open, libc::getpid(), 0), -1);
+    }
+}
