@@ -27,7 +27,10 @@ impl Builder {
         if !multi_thread {
             inner.current_thread();
         }
-        Self { inner, multi_thread }
+        Self {
+            inner,
+            multi_thread,
+        }
     }
 
     /// For a runtime whose tasks run on the thread that calls `block_on`. It has no handoff.
@@ -56,11 +59,17 @@ impl Builder {
     ///
     /// If this is the builder of a multi-threaded runtime.
     pub fn build_local(&mut self, _options: LocalOptions) -> io::Result<LocalRuntime> {
-        assert!(!self.multi_thread, "multi_thread is not supported for LocalRuntime");
+        assert!(
+            !self.multi_thread,
+            "multi_thread is not supported for LocalRuntime"
+        );
         Ok(LocalRuntime(self.inner.build_local()?))
     }
 
-    fn set(&mut self, set: impl FnOnce(&mut unstall::Builder) -> &mut unstall::Builder) -> &mut Self {
+    fn set(
+        &mut self,
+        set: impl FnOnce(&mut unstall::Builder) -> &mut unstall::Builder,
+    ) -> &mut Self {
         set(&mut self.inner);
         self
     }

@@ -48,7 +48,9 @@ impl LocalRuntime {
     /// A local runtime with I/O and timers. It fails as [`Builder::build`] does.
     pub fn new() -> io::Result<Self> {
         let options = LocalOptions::default();
-        Builder::new_current_thread().enable_all().build_local(options)
+        Builder::new_current_thread()
+            .enable_all()
+            .build_local(options)
     }
 
     /// Starts a task that need not be `Send`.
