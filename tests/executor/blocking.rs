@@ -1,0 +1,89 @@
+//! `spawn_blocking` and `block_in_place`.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use unstall::task::block_in_place;
+use unstall::{Executor, spawn};
+
+use crate::support::*;
+
+#[test]
+fn jobs_past_the_limit_queue_and_all_run() {
+    let executor = Executor::builder()
+        .procs(1)
+        .max_blocking_threads(3)
+        .build()
+        .unwrap();
+    let (peak, started) = (Arc::new(Peak::default()), Count::default());
+    let jobs = (0..100).map(|number| {
+        let (peak, started) = (Arc::clone(&peak), started.clone());
+        executor.spawn_blocking(move || {
+            peak.during(|| (started.add(), started.wait_for(3)).0);
+            number
+        })
+    });
+    assert!(
+        executor
+            .block_on(join_all(jobs))
+            .into_iter()
+            .map(Result::unwrap)
+            .eq(0..100)
+    );
+    assert_eq!(peak.get(), 3);
+}
+
+#[test]
+fn a_queued_job_can_be_aborted_and_a_panic_spares_the_thread() {
+    let executor = Executor::builder()
+        .procs(1)
+        .max_blocking_threads(1)
+        .build()
+        .unwrap();
+    let release = Count::default();
+    let released = release.clone();
+    let first = executor.spawn_blocking(move || (released.wait_for(1), panic!("job")));
+    let [second, third] = [2, 3].map(|number| executor.spawn_blocking(move || number));
+    second.abort();
+    release.add();
+    assert!(
+        executor
+            .block_on(first)
+            .is_err_and(|error| error.is_panic())
+    );
+    assert!(executor.block_on(second).unwrap_err().is_cancelled());
+    assert_eq!(executor.block_on(third).unwrap(), 3);
+}
+
+#[test]
+fn block_in_place_frees_the_p_even_with_handoff_off() {
+    for handoff in [true, false] {
+        let executor = Executor::builder()
+            .procs(1)
+            .handoff(handoff)
+            .build()
+            .unwrap();
+        let task = executor.spawn(async {
+            let ran = Count::default();
+            for round in 1..=5 {
+                let other = ran.clone();
+                spawn(async move { other.add() });
+                block_in_place(|| ran.wait_for(round));
+                unstall::task::yield_now().await;
+            }
+        });
+        executor.block_on(task).unwrap();
+    }
+}
+
+#[test]
+fn block_in_place_just_runs_where_there_is_no_p() {
+    assert_eq!(block_in_place(|| 1), 1);
+    assert_eq!(with_procs(1).block_on(async { block_in_place(|| 2) }), 2);
+}
+
+#[test]
+#[should_panic(expected = "multi-threaded runtime")]
+fn block_in_place_refuses_on_a_current_thread_executor() {
+    current_thread().block_on(async { block_in_place(|| {}) });
+}
