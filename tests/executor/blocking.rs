@@ -42,7 +42,10 @@ fn a_queued_job_can_be_aborted_and_a_panic_spares_the_thread() {
         .unwrap();
     let release = Count::default();
     let released = release.clone();
-    let first = executor.spawn_blocking(move || (released.wait_for(1), panic!("job")));
+    let first = executor.spawn_blocking(move || {
+        released.wait_for(1);
+        panic!("job")
+    });
     let [second, third] = [2, 3].map(|number| executor.spawn_blocking(move || number));
     second.abort();
     release.add();

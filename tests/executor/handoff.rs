@@ -318,6 +318,18 @@ fn without_handoff_one_p_polls_one_task_at_a_time() {
 }
 
 #[test]
+fn threads_of_removed_ps_are_retired() {
+    let executor = Executor::builder()
+        .procs(16)
+        .thread_keep_alive(MS)
+        .build()
+        .unwrap();
+    wait_until_idle(&executor);
+    executor.set_procs(1).unwrap();
+    eventually(|| executor.metrics().snapshot().threads <= 5);
+}
+
+#[test]
 fn threads_are_reused_and_then_retired() {
     let (started, stopped) = (Count::default(), Count::default());
     let (on_start, on_stop) = (started.clone(), stopped.clone());
@@ -345,5 +357,6 @@ fn threads_are_reused_and_then_retired() {
 
     let executor = builder.thread_keep_alive(MS).build().unwrap();
     burst(&executor);
-    eventually(|| started.get() - stopped.get() <= 2);
+    // One for the P, the spare, and up to two that wait in the poller.
+    eventually(|| started.get() - stopped.get() <= 4);
 }

@@ -384,6 +384,13 @@ impl Multi {
             .into_iter()
             .for_each(|core| self.shelve(&mut lists, core));
         self.idle.counts.procs.store(lists.procs.len(), Relaxed);
+        if self.surplus(&lists) > 0 {
+            // They went to sleep with no timeout, when they were needed.
+            lists
+                .sleepers
+                .drain(..)
+                .for_each(|sleeper| sleeper.mailbox.send(Duty::StandDown));
+        }
         drop(lists);
         self.recheck();
     }
