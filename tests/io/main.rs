@@ -1,0 +1,17 @@
+//! I/O utilities, macros, task groups, files and standard input.
+
+#![cfg(all(
+    feature = "fs",
+    feature = "io-std",
+    feature = "io-util",
+    feature = "macros",
+    feature = "time"
+))]
+
+mod adapters;
+mod files;
+mod join_set;
+mod macros;
+mod stdio;
+mod support;
+mod transfer;

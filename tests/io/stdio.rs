@@ -1,0 +1,62 @@
+//! The standard streams. Each test runs its second half in a child process, whose streams it owns.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use unstall::io::{AsyncReadExt, AsyncWriteExt, stderr, stdin};
+
+use crate::support::{poll_once, run};
+
+/// In the child, runs `body` and returns `None`. In the parent, starts the child.
+fn in_child(test: &str, body: impl Future<Output = ()>) -> Option<Child> {
+    const MARK: &str = "UNSTALL_TEST_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        run(body);
+        return None;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", test]).env(MARK, "1");
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
+    Some(command.spawn().unwrap())
+}
+
+#[test]
+fn field_15_a_pending_read_of_stdin_does_not_hold_up_exit() {
+    let name = "stdio::field_15_a_pending_read_of_stdin_does_not_hold_up_exit";
+    let Some(mut child) = in_child(name, async {
+        let mut input = stdin();
+        assert_eq!(input.read_u8().await.unwrap(), 7);
+        assert!(poll_once(input.read_u8()).is_pending());
+        unstall::spawn(async move { input.read_u8().await });
+        // Not flushed: the executor's shutdown has to finish the write.
+        stderr().write_all(b"leaving\n").await.unwrap();
+    }) else {
+        return;
+    };
+    let mut still_open = child.stdin.take().unwrap();
+    still_open.write_all(&[7]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    assert_eq!(output.stderr, b"leaving\n");
+}
+
+#[test]
+fn a_cancelled_read_of_stdin_leaves_its_bytes_to_the_next() {
+    let name = "stdio::a_cancelled_read_of_stdin_leaves_its_bytes_to_the_next";
+    let Some(mut child) = in_child(name, async {
+        assert!(poll_once(stdin().read(&mut [0; 4])).is_pending());
+        let mut output = stderr();
+        output.write_all(b"cancelled\n").await.unwrap();
+        unstall::io::copy(&mut stdin(), &mut output).await.unwrap();
+    }) else {
+        return;
+    };
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "cancelled");
+    child.stdin.take().unwrap().write_all(b"all of it").unwrap();
+    assert_eq!(lines.next().unwrap().unwrap(), "all of it");
+    assert!(child.wait().unwrap().success());
+}
