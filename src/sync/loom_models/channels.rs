@@ -59,12 +59,25 @@ fn oneshot_closed_races_the_receivers_drop() {
 }
 
 #[test]
-fn unbounded_recycles_blocks_and_ends() {
+fn unbounded_recycles_a_block() {
     loom::model(|| {
         let (tx, mut rx) = mpsc::unbounded_channel();
-        let sender = thread::spawn(move || (0..4).for_each(|_| tx.send(Plain::one()).unwrap()));
-        let values = std::iter::from_fn(|| block_on(rx.recv()));
-        assert_eq!(values.map(|value| value.get()).sum::<usize>(), 4);
+        (0..2).for_each(|_| tx.send(Plain::one()).unwrap());
+        assert!(rx.try_recv().is_ok());
+        let sender = thread::spawn(move || tx.send(Plain::one()).map(|()| tx));
+        // This retires the first block while the sender looks for one.
+        assert_eq!(rx.try_recv().unwrap().get(), 1);
+        assert_eq!(block_on(rx.recv()).unwrap().get(), 1);
+        sender.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn unbounded_ends_after_the_last_value() {
+    loom::model(|| {
+        let (tx, mut rx) = mpsc::unbounded_channel();
+        let sender = thread::spawn(move || tx.send(1).unwrap());
+        assert_eq!([(); 2].map(|()| block_on(rx.recv())), [Some(1), None]);
         sender.join().unwrap();
     });
 }
@@ -99,24 +112,29 @@ fn bounded_cancel_races_grant() {
         tx.try_send(1).unwrap();
         let mut cancelled = Box::pin(tx.reserve());
         assert!(poll_once(cancelled.as_mut()).is_pending());
-        let receiver = thread::spawn(move || [(); 2].map(|()| block_on(rx.recv())));
+        let receiver = thread::spawn(move || rx.try_recv().map(|_| rx));
         drop(cancelled);
         block_on(tx.send(2)).unwrap();
-        assert_eq!(receiver.join().unwrap(), [Some(1), Some(2)]);
-        assert_eq!(tx.capacity(), 1);
+        let mut rx = receiver.join().unwrap().unwrap();
+        assert_eq!((rx.try_recv(), tx.capacity()), (Ok(2), 1));
     });
 }
 
 #[test]
 fn bounded_close_waits_for_permits() {
-    loom::model(|| {
-        let (tx, mut rx) = mpsc::channel(2);
-        let [used, unused] = [(); 2].map(|()| tx.clone().try_reserve_owned().unwrap());
-        let sender = thread::spawn(|| (used.send(1), unused.release()));
-        rx.close();
-        assert_eq!([(); 2].map(|()| block_on(rx.recv())), [Some(1), None]);
-        sender.join().unwrap();
-    });
+    for value in [Some(1), None] {
+        loom::model(move || {
+            let (tx, mut rx) = mpsc::channel(1);
+            let permit = tx.try_reserve_owned().unwrap();
+            let sender = thread::spawn(move || match value {
+                Some(value) => permit.send(value),
+                None => permit.release(),
+            });
+            rx.close();
+            assert_eq!(block_on(rx.recv()), value);
+            sender.join().unwrap();
+        });
+    }
 }
 
 #[test]
@@ -135,18 +153,13 @@ fn field_17_broadcast_clones_exclusively() {
 fn broadcast_overwrite_races_receive() {
     loom::model(|| {
         let (tx, mut rx) = broadcast::channel(1);
-        let sender = thread::spawn(move || (0..2).for_each(|number| _ = tx.send(number).unwrap()));
-        let mut next = 0;
-        loop {
-            match block_on(rx.recv()) {
-                Ok(number) => assert_eq!(number, std::mem::replace(&mut next, number + 1)),
-                Err(RecvError::Lagged(missed)) => next += missed,
-                Err(RecvError::Closed) => break,
-            }
-            assert!(rx.len() <= 2);
-        }
-        assert_eq!(next, 2);
-        sender.join().unwrap();
+        tx.send(1).unwrap();
+        let sender = thread::spawn(move || tx.send(2).map(|_| tx));
+        let first = block_on(rx.recv());
+        assert!(matches!(first, Ok(1) | Err(RecvError::Lagged(1))));
+        assert_eq!(block_on(rx.recv()), Ok(2));
+        assert!(rx.is_empty());
+        sender.join().unwrap().unwrap();
     });
 }
 

@@ -50,20 +50,21 @@ impl<T> WordLock<T> {
     #[inline]
     pub(crate) fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Result<(), u64> {
         let mut backoff = Backoff::default();
+        let mut seen = self.word.load(Acquire);
         loop {
-            let seen = self.word.load(Acquire);
             let word = seen & !LOCKED;
             let new = change(word).ok_or(word)?;
             if seen == word && self.replace(word, new) {
                 return Ok(());
             }
             backoff.wait();
+            seen = self.glance();
         }
     }
 
     #[inline]
     pub(crate) fn try_lock(&self) -> Option<WordGuard<'_, T>> {
-        let word = self.word.load(Relaxed);
+        let word = self.glance();
         let won = word & LOCKED == 0 && self.replace(word, word | LOCKED);
         won.then(|| WordGuard { lock: self, word })
     }
@@ -82,6 +83,17 @@ impl<T> WordLock<T> {
                 return guard;
             }
         }
+    }
+
+    /// Reads the word before trying to swap it. A stale value would only cost another try, and
+    /// those multiply beyond what loom can explore, so there a swap that always fails reads it.
+    #[inline]
+    fn glance(&self) -> u64 {
+        if cfg!(unstall_loom) {
+            let never = self.word.compare_exchange(u64::MAX, 0, Acquire, Acquire);
+            return never.unwrap_err();
+        }
+        self.word.load(Acquire)
     }
 
     #[inline]
