@@ -1,0 +1,6 @@
+//! The adapters, alone and under the example server.
+
+mod adapters;
+#[path = "../../examples/hyper_server.rs"]
+mod example;
+mod server;
