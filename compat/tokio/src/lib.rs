@@ -9,6 +9,10 @@ pub mod runtime;
 
 #[cfg(feature = "fs")]
 pub use unstall::fs;
+#[cfg(feature = "process")]
+pub use unstall::process;
+#[cfg(feature = "signal")]
+pub use unstall::signal;
 #[cfg(feature = "rt")]
 pub use unstall::spawn;
 #[cfg(feature = "sync")]
