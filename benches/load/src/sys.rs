@@ -58,6 +58,7 @@ pub struct Spinners {
 
 impl Spinners {
     /// Returns once every spinner is in place.
+    #[allow(clippy::missing_spin_loop)]
     pub fn start() -> Result<Self> {
         let allowed = sched_getaffinity(THIS_THREAD)?;
         let mut spinners = Self::default();
@@ -66,9 +67,8 @@ impl Spinners {
             let (report, placed) = mpsc::channel();
             spinners.threads.push(thread::spawn(move || {
                 let _ = report.send(become_idle_on(cpu));
-                while !stop.load(Relaxed) {
-                    std::hint::spin_loop();
-                }
+                // No `spin_loop` hint: a hypervisor may answer it by running something else.
+                while !stop.load(Relaxed) {}
             }));
             placed.recv()??;
         }

@@ -8,6 +8,7 @@ mod options;
 mod plan;
 mod results;
 mod sample;
+mod sys;
 mod table;
 
 use anyhow::{Context, Result, ensure};

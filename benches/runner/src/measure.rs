@@ -5,10 +5,11 @@ use crate::contenders::Role;
 use crate::options::Options;
 use crate::results::{Case, Entry, Results};
 use crate::sample::{self, Sample};
+use crate::sys;
 use anyhow::Result;
 use harness::{Kind, Target};
 use indicatif::{ProgressBar, ProgressStyle};
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 use std::thread;
@@ -16,6 +17,9 @@ use std::time::{Duration, Instant};
 
 /// Lets each patient sample finish its busy start before the next begins.
 const STAGGER: Duration = Duration::from_millis(300);
+
+/// The share of one CPU that others may take before a case is marked as disturbed.
+const DISTURBANCE: f64 = 0.15;
 
 pub fn run(options: &Options, mut cases: Vec<Case>, log: &Path) -> Result<Results> {
     let log = File::create(log)?;
@@ -39,7 +43,9 @@ pub fn run(options: &Options, mut cases: Vec<Case>, log: &Path) -> Result<Result
         .partition(|case| case.spec.kind == Kind::Patient);
     for case in brisk {
         announce(case.label());
+        let before = sys::Accounted::now()?;
         interleave(options, case, &log)?;
+        case.disturbed = before.cpus_taken_since()? > DISTURBANCE;
     }
     patient.iter().for_each(|case| announce(case.label()));
     for _ in 0..options.rounds.unwrap_or(1) {
@@ -47,7 +53,7 @@ pub fn run(options: &Options, mut cases: Vec<Case>, log: &Path) -> Result<Result
     }
     progress.finish_and_clear();
     Ok(Results {
-        conditions: conditions(started.elapsed()),
+        conditions: conditions(started.elapsed())?,
         cases,
     })
 }
@@ -129,30 +135,20 @@ fn record(entry: &mut Entry, sample: Result<Sample>) {
     }
 }
 
-fn conditions(took: Duration) -> String {
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let cpuinfo = read("/proc/cpuinfo");
-    let model = cpuinfo
-        .lines()
-        .find_map(|line| line.strip_prefix("model name"));
-    let model = model
-        .unwrap_or("unknown")
-        .trim_start_matches([':', ' ', '\t']);
-    let cpus = thread::available_parallelism().map_or(1, usize::from);
-    let kernel = read("/proc/sys/kernel/osrelease");
-    let go = Command::new("go").args(["env", "GOVERSION"]).output();
-    let go = go.map_or(String::new(), |go| {
-        format!(", {}", String::from_utf8_lossy(&go.stdout).trim())
-    });
+fn conditions(took: Duration) -> Result<String> {
+    let mut setting = sys::machine()?;
+    for (program, args) in [("rustc", &["--version"][..]), ("go", &["env", "GOVERSION"])] {
+        if let Ok(version) = Command::new(program).args(args).output() {
+            setting += &format!(", {}", String::from_utf8_lossy(&version.stdout).trim());
+        }
+    }
     // The first three are this program and the `--root` that the script adds.
-    let command: Vec<String> = ["benches/run".into()]
-        .into_iter()
-        .chain(std::env::args().skip(3))
+    let args: String = std::env::args()
+        .skip(3)
+        .map(|arg| format!(" {arg}"))
         .collect();
-    format!(
-        "`{}` took {} s on {cpus} CPUs ({model}), Linux {}{go}.",
-        command.join(" "),
-        took.as_secs(),
-        kernel.trim(),
-    )
+    Ok(format!(
+        "`benches/run{args}` took {} s on {setting}.",
+        took.as_secs()
+    ))
 }

@@ -182,6 +182,7 @@ fn expand(options: &Options, spec: &Spec, contenders: &[&Contender]) -> Vec<Case
                     size,
                     padding,
                     entries,
+                    disturbed: false,
                 });
             }
         }

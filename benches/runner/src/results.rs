@@ -22,6 +22,9 @@ pub struct Case {
     pub size: usize,
     pub padding: usize,
     pub entries: Vec<Entry>,
+    /// Whether other processes were busy while it was measured.
+    #[serde(default)]
+    pub disturbed: bool,
 }
 
 /// One contender's samples of one case.

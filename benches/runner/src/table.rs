@@ -6,7 +6,8 @@ use harness::Target;
 
 const LEGEND: &str = "Figures are medians, ± half the range of the middle samples; a figure \
 without one is a single sample. A ratio says how many times better unstall is (native / facade), \
-and tokio means its best setting. `near` is a miss by under 5%.";
+and tokio means its best setting. `near` is a miss by under 5%. † marks a case \
+measured while the machine was busy with something else.";
 
 pub fn render(results: &Results) -> String {
     let mut report = format!("{}\n\n{LEGEND}\n", results.conditions);
@@ -47,10 +48,10 @@ fn section(cases: &[Case]) -> String {
     for sizes in cases.chunk_by(|a, b| (&a.spec.name, a.padding) == (&b.spec.name, b.padding)) {
         for case in sizes {
             for (metric, described) in case.spec.metrics.iter().enumerate() {
-                let label = if metric == 0 {
-                    case.label()
-                } else {
-                    String::new()
+                let label = match metric {
+                    0 if case.disturbed => case.label() + " †",
+                    0 => case.label(),
+                    _ => String::new(),
                 };
                 let mut left = vec![label, described.unit.clone()];
                 left.extend(columns.iter().map(|&name| {
