@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
-use unstall_netpoll::{Direction, Interest, Ready, Snapshot, Source};
+use unstall_netpoll::{Direction, Interest, Readiness, Ready, Snapshot, Source};
 
 use crate::bridge::coop;
 
@@ -49,14 +49,11 @@ impl Registration {
         spend(cx, snapshot)
     }
 
-    /// Waits for readiness, beside any number of other tasks.
-    pub(crate) async fn ready(&self, interest: Interest) -> io::Result<Snapshot> {
-        let mut readiness = pin!(self.source.readiness(interest));
-        poll_fn(|cx| {
-            let snapshot = ready!(readiness.as_mut().poll(cx));
-            spend(cx, snapshot)
-        })
-        .await
+    /// Waits for readiness, beside any number of other tasks. As in tokio this spends no budget:
+    /// programs count on it finishing at once for as long as the descriptor stays ready.
+    #[inline]
+    pub(crate) fn ready(&self, interest: Interest) -> Readiness<'_> {
+        self.source.readiness(interest)
     }
 
     /// Repeats `syscall` whenever it may succeed, until it does not say `WouldBlock`.

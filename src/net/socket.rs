@@ -4,13 +4,15 @@
 //! and in the sibling modules write each one once. Those that take `|this| expression` use it to
 //! get from `self` to the type's `Evented`.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 
 use socket2::{SockAddr, SockRef, Socket};
 
-use crate::evented::{Evented, Interest, Ready};
+use super::sys::EINPROGRESS;
+use crate::evented::{Direction, Evented, Interest, Ready};
 
 pub(super) const DUPLEX: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// Streams have to know about urgent data, because a read stops short at its mark.
@@ -41,6 +43,26 @@ pub(super) fn adopt<T: AsFd + AsRawFd>(socket: T, interest: Interest) -> io::Res
         );
     }
     Evented::new(socket, interest)
+}
+
+pub(super) async fn connect<T>(socket: Socket, addr: SockAddr) -> io::Result<Evented<T>>
+where
+    T: AsFd + AsRawFd + From<Socket>,
+{
+    match socket.connect(&addr) {
+        Err(error) if error.raw_os_error() != Some(EINPROGRESS) => return Err(error),
+        _ => {}
+    }
+    // Not registered until now, since an unconnected socket reports a hang-up.
+    let stream: Evented<T> = register(socket, STREAM, Ready::EMPTY)?;
+    let outcome = poll_fn(|cx| stream.poll_ready(cx, Direction::Write)).await?;
+    // A failure closes the socket, so only then is there an error to ask for.
+    if outcome.ready().is_write_closed() {
+        SockRef::from(stream.get_ref())
+            .take_error()?
+            .map_or(Ok(()), Err)?;
+    }
+    Ok(stream)
 }
 
 pub(super) fn listen(socket: &Socket, backlog: u32) -> io::Result<()> {
@@ -156,6 +178,7 @@ macro_rules! wait_methods {
         /// call, which can still fail with `WouldBlock`.
         ///
         /// A closed direction counts as ready for good, so check for that or the loop will spin.
+        /// Neither this nor the `try_*` calls spend the task's budget, so they never force a yield.
         ///
         /// # Cancel safety
         ///

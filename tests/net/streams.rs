@@ -303,10 +303,6 @@ fn an_always_ready_socket_lets_other_tasks_run() {
         while !other.is_finished() {
             assert_eq!(closed.read(&mut [0]).await.unwrap(), 0);
         }
-        let other = unstall::spawn(async {});
-        while !other.is_finished() {
-            closed.readable().await.unwrap();
-        }
     });
 }
 

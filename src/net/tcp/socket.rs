@@ -7,7 +7,7 @@ use socket2::{Domain, Socket, Type};
 
 use crate::evented::{Interest, Ready};
 use crate::net::options::{option, options};
-use crate::net::socket::{self, STREAM, unregistered_socket};
+use crate::net::socket::{self, unregistered_socket};
 use crate::net::{TcpListener, TcpStream, sys};
 
 /// A TCP socket to set options on, before it becomes a [`TcpStream`] or a [`TcpListener`].
@@ -48,19 +48,8 @@ impl TcpSocket {
 
     /// Connects to `addr`.
     pub async fn connect(self, addr: SocketAddr) -> io::Result<TcpStream> {
-        match self.inner.connect(&addr.into()) {
-            Err(error) if error.raw_os_error() != Some(sys::EINPROGRESS) => return Err(error),
-            _ => {}
-        }
-        // Not registered until now, since an unconnected socket reports a hang-up.
-        let stream = TcpStream {
-            io: socket::register(self.inner, STREAM, Ready::EMPTY)?,
-        };
-        // A failure closes the socket, so only then is there an error to ask for.
-        if stream.ready(Interest::WRITABLE).await?.is_write_closed() {
-            stream.take_error()?.map_or(Ok(()), Err)?;
-        }
-        Ok(stream)
+        let io = socket::connect(self.inner, addr.into()).await?;
+        Ok(TcpStream { io })
     }
 
     /// Starts listening, with room for `backlog` connections that wait to be accepted. The kernel

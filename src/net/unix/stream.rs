@@ -56,12 +56,7 @@ impl UnixStream {
     }
 
     pub(super) async fn connect_socket(socket: Socket, addr: SockAddr) -> io::Result<Self> {
-        // A Unix socket connects or fails within the call. It is never in progress.
-        socket.connect(&addr)?;
-        let stream = Self::connected(socket)?;
-        // This is ready at once, but makes a loop of connects yield now and then.
-        stream.writable().await?;
-        Ok(stream)
+        socket::connect(socket, addr).await.map(|io| Self { io })
     }
 
     #[track_caller]
