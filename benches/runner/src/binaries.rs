@@ -109,9 +109,6 @@ impl Build {
             _ => self.name(),
         };
         let directory = root.join("contenders").join(package);
-        if !directory.join("Cargo.toml").exists() {
-            return Ok(());
-        }
         // Groups that need hyper or axum are built apart, so that the rest never wait for those.
         let mut by_features = BTreeMap::<Vec<String>, Vec<String>>::new();
         for target in targets(&directory, &format!("bench-{package}"))? {
