@@ -46,6 +46,12 @@ pub fn variant(value: &Value) -> (&str, &Value) {
     }
 }
 
+/// Hidden items are loaded because public ones may be defined inside them, but are not API.
+pub fn is_hidden(item: &Value) -> bool {
+    let mut attributes = list(&item["attrs"]).iter();
+    attributes.any(|attribute| attribute["other"] == "#[doc(hidden)]")
+}
+
 fn read(path: &Path) -> Value {
     let bytes = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     serde_json::from_slice(&bytes).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
@@ -165,6 +171,7 @@ impl Docs {
         for id in list(&self.item(krate, id)["inner"]["module"]["items"]) {
             let item = self.item(krate, id);
             match variant(&item["inner"]) {
+                _ if is_hidden(item) => {}
                 ("use", import) => {
                     let target = self.resolve(krate, &import["id"]);
                     if import["is_glob"] == true {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::docs::{Docs, Target, list, text, variant};
+use crate::docs::{Docs, Target, is_hidden, list, text, variant};
 use crate::render::Renderer;
 
 /// What an offer demands of its user: bounds, `unsafe`, not being in a constant, and so on.
@@ -64,7 +64,7 @@ impl<'a> Lister<'a> {
 
     fn items(&self, ids: &'a Value) -> Vec<&'a Value> {
         let items = list(ids).iter().map(|id| self.docs.item(self.krate, id));
-        items.filter(|item| !item.is_null()).collect()
+        items.filter(|item| !item.is_null() && !is_hidden(item)).collect()
     }
 
     fn members(&mut self, owner: &str, ids: &'a Value, render: &Renderer<'a>, terms: &Terms) {

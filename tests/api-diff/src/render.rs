@@ -111,8 +111,10 @@ impl<'a> Renderer<'a> {
                     .filter_map(|arg| arg.get("type"));
                 arguments.extend(types.map(|ty| self.ty(ty)));
                 for constraint in list(&given["constraints"]) {
-                    let value = self.ty(&constraint["binding"]["equality"]["type"]);
-                    arguments.push(format!("{} = {value}", text(&constraint["name"])));
+                    if let Some(equality) = constraint["binding"].get("equality") {
+                        let value = self.ty(&equality["type"]);
+                        arguments.push(format!("{} = {value}", text(&constraint["name"])));
+                    }
                 }
             }
         }
@@ -169,6 +171,16 @@ impl<'a> Renderer<'a> {
         let predicates = list(&generics["where_predicates"]).iter();
         for predicate in predicates.filter_map(|predicate| predicate.get("bound_predicate")) {
             bounded.push((self.ty(&predicate["type"]), &predicate["bounds"]));
+        }
+        // `T: Deref<Target: Read>` also says `T::Target: Read`.
+        for (ty, bounds) in bounded.clone() {
+            for bound in list(bounds) {
+                let arguments = &bound["trait_bound"]["trait"]["args"]["angle_bracketed"];
+                bounded.extend(list(&arguments["constraints"]).iter().map(|constraint| {
+                    let associated = format!("{ty}::{}", text(&constraint["name"]));
+                    (associated, &constraint["binding"]["constraint"])
+                }));
+            }
         }
         for (ty, bounds) in bounded {
             for bound in self.bounds(bounds) {
