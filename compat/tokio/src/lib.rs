@@ -48,5 +48,17 @@ pub mod task {
     pub use coop::{Unconstrained, consume_budget, unconstrained};
 }
 
+/// Not API, but editors offer these paths of tokio's for the standard library's items, and programs
+/// have imported them.
+#[doc(hidden)]
+pub mod macros {
+    pub mod support {
+        pub use std::future::{Future, IntoFuture, poll_fn};
+        pub use std::pin::Pin;
+        pub use std::result::Result;
+        pub use std::task::{Context, Poll, ready};
+    }
+}
+
 /// Empty, as in tokio: streams are in the `tokio-stream` crate.
 pub mod stream {}

@@ -64,7 +64,12 @@ impl<'a> Lister<'a> {
 
     fn items(&self, ids: &'a Value) -> Vec<&'a Value> {
         let items = list(ids).iter().map(|id| self.docs.item(self.krate, id));
-        items.filter(|item| !item.is_null() && !is_hidden(item)).collect()
+        // A hidden `impl` applies all the same.
+        let counts = |item: &&Value| item["inner"].get("impl").is_some() || !is_hidden(item);
+        items
+            .filter(|item| !item.is_null())
+            .filter(counts)
+            .collect()
     }
 
     fn members(&mut self, owner: &str, ids: &'a Value, render: &Renderer<'a>, terms: &Terms) {

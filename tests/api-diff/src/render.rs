@@ -125,7 +125,10 @@ impl<'a> Renderer<'a> {
             return Some(inside.ty(&alias["type"]));
         }
         let mut name = self.docs.name_of(&self.krate, &path["id"])?;
-        if name == "std::io::error::Result" {
+        // The standard library's aliases are not in the JSON.
+        if name == "std::os::raw::c_int" || name == "core::ffi::primitives::c_int" {
+            name = "i32".to_owned();
+        } else if name == "std::io::error::Result" {
             name = "core::result::Result".to_owned();
             arguments.push("std::io::error::Error".to_owned());
         }
