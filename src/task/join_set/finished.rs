@@ -186,30 +186,45 @@ mod loom_finished {
     use super::Finished;
 
     #[test]
-    fn loom_join_set_hears_of_each_task_once() {
+    fn loom_join_set_is_woken_for_each_task_in_order() {
         loom::model(|| {
             let mut finished = Finished::new();
             let mut wakers = Vec::new();
-            for number in 0..3 {
+            for number in 0..2 {
                 finished.lend_waker(number, |waker| wakers.push(waker.clone()));
             }
-            let alone = wakers.remove(1);
-            let threads = [vec![alone], wakers]
-                .map(|wakers| loom::thread::spawn(|| wakers.into_iter().for_each(|it| it.wake())));
-            let mut order = Vec::new();
-            for _ in 0..3 {
-                order.push(loom::future::block_on(poll_fn(|cx| {
-                    finished.poll_front(cx)
-                })));
+            let [first, second] = wakers.try_into().unwrap();
+            let thread = loom::thread::spawn(|| {
+                second.wake();
+                first.wake();
+            });
+            for expected in [1, 0] {
+                let next = loom::future::block_on(poll_fn(|cx| finished.poll_front(cx)));
+                assert_eq!(next, expected);
                 finished.pop();
             }
-            assert_eq!(finished.front(), None);
             drop(finished);
-            order.retain(|&number| number != 1);
-            assert_eq!(order, [0, 2]);
+            thread.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn loom_join_set_keeps_both_of_two_racing_pushes() {
+        loom::model(|| {
+            let mut finished = Finished::new();
+            let threads = [0, 1].map(|number| {
+                let mut waker = None;
+                finished.lend_waker(number, |lent| waker = Some(lent.clone()));
+                loom::thread::spawn(|| waker.unwrap().wake())
+            });
+            let first = finished.front().inspect(|_| finished.pop());
             for thread in threads {
                 thread.join().unwrap();
             }
+            let rest = std::iter::from_fn(|| finished.front().inspect(|_| finished.pop()));
+            let mut heard: Vec<_> = first.into_iter().chain(rest).collect();
+            heard.sort();
+            assert_eq!(heard, [0, 1]);
         });
     }
 }
