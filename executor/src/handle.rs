@@ -109,8 +109,7 @@ impl Handle {
         });
         let (outer, depth) = entered.unwrap_or_default();
         EnterGuard {
-            outer,
-            depth,
+            _entry: Entry { outer, depth },
             stays: PhantomData,
         }
     }
@@ -281,13 +280,20 @@ impl fmt::Debug for Handle {
 #[derive(Debug)]
 #[must_use = "the executor is entered only while the guard lives"]
 pub struct EnterGuard<'a> {
-    outer: Option<Handle>,
-    depth: usize,
+    _entry: Entry,
     /// Makes the guard `Sync` but not `Send`.
     stays: PhantomData<(&'a Handle, std::sync::MutexGuard<'static, ()>)>,
 }
 
-impl Drop for EnterGuard<'_> {
+/// The guard itself has no `Drop`, so that it may be dropped after what it borrows. reqwest's
+/// blocking client does that.
+#[derive(Debug)]
+struct Entry {
+    outer: Option<Handle>,
+    depth: usize,
+}
+
+impl Drop for Entry {
     fn drop(&mut self) {
         let _ = ENTERED.try_with(|entered| {
             if entered.depth.get() != self.depth {
