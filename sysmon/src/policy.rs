@@ -21,6 +21,9 @@ const ASK_AFTER: Duration = Duration::from_micros(500);
 const ALWAYS_AFTER: Duration = Duration::from_millis(10);
 /// A poll this long is taken for endless: any waiting task justifies another thread.
 const ENDLESS_AFTER: Duration = Duration::from_secs(1);
+/// After one very long poll, others are taken for the same for this long. Otherwise each of a crowd
+/// would have to use 10 ms of CPU in turn, while neighbours wait behind them all.
+const CROWD_FOR: Duration = Duration::from_millis(100);
 /// A nested `block_on` may be waiting for a queued task, so the cap yields to it this slowly.
 const DEADLOCK_AFTER: Duration = Duration::from_millis(100);
 
@@ -54,6 +57,8 @@ pub struct Policy {
     pace: Pace,
     skipped_last: bool,
     netpolls: Change,
+    /// When a very long poll was last handed off.
+    very_long_at: Option<Duration>,
 }
 
 /// A counter, and when it last moved.
@@ -140,6 +145,7 @@ struct Room {
     limits: Limits,
     procs: usize,
     responsive: bool,
+    in_crowd: bool,
     blocked: usize,
     long: usize,
 }
@@ -152,10 +158,10 @@ impl Room {
     }
 
     fn take_long(&mut self, cpu: Duration, anything_waits: bool) -> bool {
-        let needed = if self.responsive {
-            Limits::VERY_LONG
-        } else {
-            ENDLESS_AFTER
+        let needed = match (self.responsive, self.in_crowd) {
+            (true, true) => Limits::LONG,
+            (true, false) => Limits::VERY_LONG,
+            (false, _) => ENDLESS_AFTER,
         };
         let allowed = self.long < Limits::max_long(self.procs, anything_waits && cpu >= needed);
         self.long += usize::from(allowed);
@@ -172,6 +178,7 @@ impl Policy {
             pace: Pace::new(),
             skipped_last: false,
             netpolls: Change::default(),
+            very_long_at: None,
         }
     }
 
@@ -196,6 +203,7 @@ impl Policy {
             limits: self.limits,
             procs: seen.procs,
             responsive: seen.responsive,
+            in_crowd: self.very_long_at.is_some_and(|at| now - at < CROWD_FOR),
             blocked: seen.blocked_threads,
             long: seen.long_threads,
         };
@@ -237,6 +245,9 @@ impl Policy {
                     actions.push(Action::HandOff(index, stall));
                     found.handed_off_blocked |= stall == Stall::Blocked;
                     found.helpless = false;
+                    if matches!(verdict, Verdict::Computing(cpu) if cpu >= Limits::VERY_LONG) {
+                        self.very_long_at = Some(now);
+                    }
                 }
                 Decision::AtCap if !suspect.at_cap => {
                     suspect.at_cap = true;

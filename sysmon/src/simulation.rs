@@ -272,6 +272,19 @@ fn long_polls_get_the_larger_allowance_only_beside_io() {
 }
 
 #[test]
+fn only_the_first_of_a_crowd_must_prove_very_long() {
+    let mut world = World {
+        busy_io: true,
+        ..World::endless(Thread::Computing, 1)
+    };
+    let handoffs = world.run(100 * MS).handoffs();
+    let slow = handoffs
+        .windows(2)
+        .filter(|pair| pair[1] - pair[0] >= 10 * MS);
+    assert_eq!((handoffs.len(), slow.count()), (16, 1));
+}
+
+#[test]
 fn endless_loops_do_not_hold_queued_tasks_for_ever() {
     assert_eq!(
         World::endless(Thread::Computing, 1)
