@@ -28,6 +28,9 @@ pub(crate) struct ThreadContext {
     pinned: Cell<bool>,
 }
 
+#[cfg(not(unstall_loom))]
+const _: () = assert!(!std::mem::needs_drop::<ThreadContext>());
+
 impl ThreadContext {
     const fn new() -> Self {
         Self {
@@ -57,7 +60,11 @@ per_thread! {
 
 #[inline(always)]
 pub(crate) fn with<R>(f: impl FnOnce(&ThreadContext) -> R) -> R {
-    THREAD.with(f)
+    // `LocalKey::with` is not inlined around a large closure, and then finds the key by a call.
+    let thread = THREAD.with(std::ptr::from_ref);
+    // SAFETY: a thread-local with no destructor lives as long as its thread, and the reference
+    // cannot outlive `f`.
+    f(unsafe { &*thread })
 }
 
 #[inline(always)]
