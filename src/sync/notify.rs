@@ -140,6 +140,7 @@ pin_project! {
     }
 
     impl<Q: QueueRef<Data = ()>> PinnedDrop for Listener<Q> {
+        #[inline]
         fn drop(this: Pin<&mut Self>) {
             if matches!(this.stage, Stage::Waiting) {
                 this.cancel();

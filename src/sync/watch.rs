@@ -15,7 +15,7 @@ use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use unstall_primitives::{Arc, RwLock, RwLockReadGuard};
 
 use self::error::{RecvError, SendError};
-use super::raw::{State, WaitQueue, Waiter, WakeList, budgeted};
+use super::raw::{Channel, SenderCount, State, Strong, WaitQueue, Waiter, WakeList, budgeted};
 
 /// The errors of a watch channel.
 pub mod error {
@@ -43,14 +43,13 @@ struct Shared<T> {
     changes: WaitQueue,
     /// Senders wait here for the last receiver to go.
     desertion: WaitQueue,
-    senders: AtomicUsize,
+    senders: SenderCount,
     receivers: AtomicUsize,
 }
 
 /// Replaces or changes the value. It can be cloned.
-#[derive(Debug)]
 pub struct Sender<T> {
-    shared: Arc<Shared<T>>,
+    shared: Strong<Shared<T>>,
 }
 
 /// Reads the value and waits for it to change. A clone has seen what the original has.
@@ -73,21 +72,20 @@ pub struct Ref<'a, T> {
 /// Makes a channel whose first value, `init`, counts as seen.
 pub fn channel<T>(init: T) -> (Sender<T>, Receiver<T>) {
     let shared = Shared::new(init, 1);
-    (
-        Sender {
-            shared: shared.clone(),
-        },
-        Receiver { shared, seen: 0 },
-    )
+    let receiver = Receiver {
+        shared: Arc::clone(&shared),
+        seen: 0,
+    };
+    (Sender { shared }, receiver)
 }
 
 impl<T> Shared<T> {
-    fn new(value: T, receivers: usize) -> Arc<Self> {
-        Arc::new(Self {
+    fn new(value: T, receivers: usize) -> Strong<Self> {
+        Strong::first(Self {
             value: RwLock::new(value),
             changes: WaitQueue::new(0, false, ()),
             desertion: WaitQueue::new(0, false, ()),
-            senders: AtomicUsize::new(1),
+            senders: SenderCount::new(),
             receivers: AtomicUsize::new(receivers),
         })
     }
@@ -106,6 +104,18 @@ impl<T> Shared<T> {
             value,
             has_changed: std::mem::replace(seen, version) != version,
         }
+    }
+}
+
+// SAFETY: it is always the same field.
+unsafe impl<T> Channel for Shared<T> {
+    #[inline]
+    fn senders(&self) -> &SenderCount {
+        &self.senders
+    }
+
+    fn abandon(&self) {
+        self.changes.announce(|state| state.with_flag(true));
     }
 }
 
@@ -218,7 +228,7 @@ impl<T> Sender<T> {
 
     /// How many senders there are.
     pub fn sender_count(&self) -> usize {
-        self.shared.senders.load(Acquire)
+        self.shared.senders.strong()
     }
 
     /// Whether both send to one channel.
@@ -235,18 +245,17 @@ impl<T: Default> Default for Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        self.shared.senders.fetch_add(1, Relaxed);
         Self {
             shared: self.shared.clone(),
         }
     }
 }
 
-impl<T> Drop for Sender<T> {
-    fn drop(&mut self) {
-        if self.shared.senders.fetch_sub(1, AcqRel) == 1 {
-            self.shared.changes.announce(|state| state.with_flag(true));
-        }
+impl<T: fmt::Debug> fmt::Debug for Sender<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender")
+            .field("shared", &*self.shared)
+            .finish()
     }
 }
 

@@ -15,17 +15,17 @@ use unstall_primitives::Arc;
 
 use self::error::{RecvError, SendError, TryRecvError};
 use self::ring::Ring;
-use super::raw::{Waiter, budgeted};
+use super::raw::{Strong, Waiter, Weak, budgeted};
 use crate::bridge::wait;
 
 /// Sends values and makes receivers. The channel closes when the last clone is dropped.
 pub struct Sender<T> {
-    ring: Arc<Ring<T>>,
+    ring: Strong<Ring<T>>,
 }
 
 /// A handle that can become a [`Sender`], but does not keep the channel open.
 pub struct WeakSender<T> {
-    ring: Arc<Ring<T>>,
+    ring: Weak<Ring<T>>,
 }
 
 /// Receives the values that were sent after it was made, in order.
@@ -42,8 +42,12 @@ pub struct Receiver<T> {
 /// If `capacity` is zero or above `usize::MAX / 2`.
 #[track_caller]
 pub fn channel<T: Clone>(capacity: usize) -> (Sender<T>, Receiver<T>) {
-    let ring = Arc::new(Ring::new(capacity, 1));
-    (Sender { ring: ring.clone() }, Receiver { ring, next: 0 })
+    let ring = Strong::first(Ring::new(capacity, 1));
+    let receiver = Receiver {
+        ring: Arc::clone(&ring),
+        next: 0,
+    };
+    (Sender { ring }, receiver)
 }
 
 impl<T> Sender<T> {
@@ -51,7 +55,7 @@ impl<T> Sender<T> {
     #[track_caller]
     pub fn new(capacity: usize) -> Self {
         Self {
-            ring: Arc::new(Ring::new(capacity, 0)),
+            ring: Strong::first(Ring::new(capacity, 0)),
         }
     }
 
@@ -69,7 +73,9 @@ impl<T> Sender<T> {
     /// Makes a handle that does not keep the channel open.
     #[must_use = "this makes a new handle and leaves the sender as it is"]
     pub fn downgrade(&self) -> WeakSender<T> {
-        WeakSender::join(&self.ring)
+        WeakSender {
+            ring: self.ring.downgrade(),
+        }
     }
 
     /// How many of the values that the channel still has are unseen by some receiver.
@@ -113,33 +119,17 @@ impl<T> Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        self.ring.senders.add();
         Self {
             ring: self.ring.clone(),
         }
     }
 }
 
-impl<T> Drop for Sender<T> {
-    fn drop(&mut self) {
-        if self.ring.senders.remove() {
-            self.ring.tail.announce(|state| state.with_flag(true));
-        }
-    }
-}
-
 impl<T> WeakSender<T> {
-    fn join(ring: &Arc<Ring<T>>) -> Self {
-        ring.senders.add_weak();
-        Self { ring: ring.clone() }
-    }
-
     /// Makes a sender, unless the last one has been dropped.
     #[must_use]
     pub fn upgrade(&self) -> Option<Sender<T>> {
-        self.ring.senders.try_add().then(|| Sender {
-            ring: self.ring.clone(),
-        })
+        self.ring.upgrade().map(|ring| Sender { ring })
     }
 
     /// How many [`Sender`]s there are.
@@ -155,13 +145,9 @@ impl<T> WeakSender<T> {
 
 impl<T> Clone for WeakSender<T> {
     fn clone(&self) -> Self {
-        Self::join(&self.ring)
-    }
-}
-
-impl<T> Drop for WeakSender<T> {
-    fn drop(&mut self) {
-        self.ring.senders.remove_weak();
+        Self {
+            ring: self.ring.clone(),
+        }
     }
 }
 

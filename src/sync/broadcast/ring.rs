@@ -16,7 +16,7 @@ use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::error::TryRecvError;
 use crate::sync::raw::{
-    Finally, Locked, SenderCount, WaitQueue, WakeList, WordGuard, WordLock, drop_each,
+    Channel, Finally, Locked, SenderCount, WaitQueue, WakeList, WordGuard, WordLock, drop_each,
 };
 
 struct Slot<T> {
@@ -69,7 +69,7 @@ impl<T> Ring<T> {
         };
         Self {
             slots: (0..capacity.next_power_of_two()).map(unused).collect(),
-            senders: SenderCount::one(),
+            senders: SenderCount::new(),
             desertion: WaitQueue::new(0, false, ()),
             receivers: AtomicUsize::new(receivers),
             tail: WaitQueue::new(0, false, ()),
@@ -211,6 +211,18 @@ impl<T> Ring<T> {
         });
         let owed = next.max(self.oldest(sent))..sent;
         drop_each(owed.map(|number| self.find(number)?.mark_seen()));
+    }
+}
+
+// SAFETY: it is always the same field.
+unsafe impl<T> Channel for Ring<T> {
+    #[inline]
+    fn senders(&self) -> &SenderCount {
+        &self.senders
+    }
+
+    fn abandon(&self) {
+        self.tail.announce(|state| state.with_flag(true));
     }
 }
 

@@ -43,7 +43,7 @@ pub fn channel<T>(buffer: usize) -> (Sender<T>, Receiver<T>) {
 impl<T> Sender<T> {
     #[inline]
     pub(super) fn chan(&self) -> &Chan<T, true> {
-        self.0.chan()
+        &self.0
     }
 
     /// Waits for room and sends `value`. Fails if the receiver is closed or dropped.
@@ -180,12 +180,12 @@ impl<T> Sender<T> {
 impl<T> Receiver<T> {
     /// How much room is free: neither filled by a value nor kept by a permit.
     pub fn capacity(&self) -> usize {
-        self.0.chan().room()
+        self.0.room()
     }
 
     /// The room that the channel was made with.
     pub fn max_capacity(&self) -> usize {
-        self.0.chan().capacity
+        self.0.capacity
     }
 }
 

@@ -14,6 +14,7 @@
 //! receiver sees the bit, locks `tail` and grants the room to the line. While there is a line, room
 //! is granted only that way, so nobody overtakes.
 
+use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, iter};
@@ -26,7 +27,8 @@ use super::blocks::{Chain, Cursor};
 use super::error::{TryRecvError, TrySendError};
 use crate::sync::TryAcquireError;
 use crate::sync::raw::{
-    Finally, Locked, Pool, SenderCount, WaitQueue, WakeList, WakerId, budgeted, drop_each,
+    Channel, Finally, Locked, Pool, SenderCount, Strong, WaitQueue, WakeList, WakerId, Weak,
+    budgeted, drop_each,
 };
 
 /// The low bit of `head`. The rest is the count.
@@ -85,7 +87,7 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
         known_sent: 0,
         waker_id: WakerId::default(),
     };
-    let chan = Arc::new(Chan {
+    let tx = Strong::first(Chan {
         tail: WaitQueue::new(
             0,
             false,
@@ -98,13 +100,14 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
         limit: AtomicU64::new(capacity as u64),
         receiver_waits: AtomicBool::new(false),
         capacity,
-        senders: SenderCount::one(),
+        senders: SenderCount::new(),
         closing: WaitQueue::new(0, false, ()),
         chain: Chain::new(),
         head: AtomicU64::new(0),
         reader: UnsafeCell::new(reader),
     });
-    (Tx(chan.clone()), Rx(chan))
+    let rx = Rx(Arc::clone(&tx));
+    (tx, rx)
 }
 
 impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
@@ -414,71 +417,34 @@ impl<T, const BOUNDED: bool> fmt::Debug for Chan<T, BOUNDED> {
     }
 }
 
-/// A sender's share of the channel, which keeps it open.
-pub(super) struct Tx<T, const BOUNDED: bool>(Arc<Chan<T, BOUNDED>>);
-
-impl<T, const BOUNDED: bool> Tx<T, BOUNDED> {
+// SAFETY: it is always the same field.
+unsafe impl<T, const BOUNDED: bool> Channel for Chan<T, BOUNDED> {
     #[inline]
-    pub(super) fn chan(&self) -> &Chan<T, BOUNDED> {
-        &self.0
+    fn senders(&self) -> &SenderCount {
+        &self.senders
     }
 
-    pub(super) fn downgrade(&self) -> WeakTx<T, BOUNDED> {
-        self.0.senders.add_weak();
-        WeakTx(self.0.clone())
-    }
-}
-
-impl<T, const BOUNDED: bool> Clone for Tx<T, BOUNDED> {
-    fn clone(&self) -> Self {
-        self.0.senders.add();
-        Self(self.0.clone())
+    fn abandon(&self) {
+        self.wake_receiver(self.tail.lock());
     }
 }
 
-impl<T, const BOUNDED: bool> Drop for Tx<T, BOUNDED> {
-    fn drop(&mut self) {
-        if self.0.senders.remove() {
-            self.0.wake_receiver(self.0.tail.lock());
-        }
-    }
-}
-
-/// A share of the channel that does not keep it open.
-pub(super) struct WeakTx<T, const BOUNDED: bool>(Arc<Chan<T, BOUNDED>>);
-
-impl<T, const BOUNDED: bool> WeakTx<T, BOUNDED> {
-    pub(super) fn chan(&self) -> &Chan<T, BOUNDED> {
-        &self.0
-    }
-
-    pub(super) fn upgrade(&self) -> Option<Tx<T, BOUNDED>> {
-        self.0.senders.try_add().then(|| Tx(self.0.clone()))
-    }
-}
-
-impl<T, const BOUNDED: bool> Clone for WeakTx<T, BOUNDED> {
-    fn clone(&self) -> Self {
-        self.0.senders.add_weak();
-        Self(self.0.clone())
-    }
-}
-
-impl<T, const BOUNDED: bool> Drop for WeakTx<T, BOUNDED> {
-    fn drop(&mut self) {
-        self.0.senders.remove_weak();
-    }
-}
+pub(super) type Tx<T, const BOUNDED: bool> = Strong<Chan<T, BOUNDED>>;
+pub(super) type WeakTx<T, const BOUNDED: bool> = Weak<Chan<T, BOUNDED>>;
 
 /// The receiver's share of the channel. There is only one.
 pub(super) struct Rx<T, const BOUNDED: bool>(Arc<Chan<T, BOUNDED>>);
 
-impl<T, const BOUNDED: bool> Rx<T, BOUNDED> {
+impl<T, const BOUNDED: bool> Deref for Rx<T, BOUNDED> {
+    type Target = Arc<Chan<T, BOUNDED>>;
+
     #[inline]
-    pub(super) fn chan(&self) -> &Chan<T, BOUNDED> {
+    fn deref(&self) -> &Self::Target {
         &self.0
     }
+}
 
+impl<T, const BOUNDED: bool> Rx<T, BOUNDED> {
     #[inline]
     fn parts(&mut self) -> (&Chan<T, BOUNDED>, &mut Reader<T>) {
         // SAFETY: this is the only `Rx`, and it is borrowed exclusively.

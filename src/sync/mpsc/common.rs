@@ -7,17 +7,17 @@ macro_rules! common_methods {
             /// Whether the receiver is closed or dropped.
             #[inline]
             pub fn is_closed(&self) -> bool {
-                self.0.chan().is_closed()
+                self.0.is_closed()
             }
 
             /// Waits until the receiver is closed or dropped. It is cancel safe.
             pub async fn closed(&self) {
-                self.0.chan().closed().await;
+                self.0.closed().await;
             }
 
             /// Whether both send to one channel.
             pub fn same_channel(&self, other: &Self) -> bool {
-                std::ptr::eq(self.0.chan(), other.0.chan())
+                unstall_primitives::Arc::ptr_eq(&self.0, &other.0)
             }
 
             /// Makes a handle that does not keep the channel open.
@@ -92,7 +92,7 @@ macro_rules! common_methods {
 
             /// Whether [`Self::close`] was called or every sender is gone. There may still be values.
             pub fn is_closed(&self) -> bool {
-                self.0.chan().is_closed() || self.sender_strong_count() == 0
+                self.0.is_closed() || self.sender_strong_count() == 0
             }
 
             /// How many values are in the channel.
@@ -116,19 +116,19 @@ macro_rules! common_methods {
         impl<T> $handle<T> {
             /// How many senders keep the channel open.
             pub fn $strong(&self) -> usize {
-                self.0.chan().senders.strong()
+                self.0.senders.strong()
             }
 
             /// How many weak senders there are.
             pub fn $weak(&self) -> usize {
-                self.0.chan().senders.weak()
+                self.0.senders.weak()
             }
         }
 
         impl<T> std::fmt::Debug for $handle<T> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut handle = f.debug_struct(stringify!($handle));
-                handle.field("chan", self.0.chan()).finish()
+                handle.field("chan", &**self.0).finish()
             }
         }
     };

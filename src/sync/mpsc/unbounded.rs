@@ -24,7 +24,7 @@ impl<T> UnboundedSender<T> {
     /// Sends `message` without waiting. Fails if the receiver is closed or dropped.
     #[inline]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        self.0.chan().send(message).map_err(SendError)
+        self.0.send(message).map_err(SendError)
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) trait Pool {
     fn give_back(&self, permits: usize);
 }
 
+/// A whole word, so that a claim has no padding to copy.
+#[repr(usize)]
 enum Stage {
     /// Holds nothing: it has not started, or the caller has the permits.
     Empty,
@@ -48,6 +50,7 @@ pin_project! {
     }
 
     impl<P: Pool> PinnedDrop for Claim<'_, P> {
+        #[inline]
         fn drop(this: Pin<&mut Self>) {
             if !matches!(this.stage, Stage::Empty) {
                 this.cancel();

@@ -2,7 +2,7 @@
 
 mod claim;
 mod permits;
-mod sender_count;
+mod senders;
 mod wait_queue;
 mod wakers;
 mod word_lock;
@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 
 pub(crate) use claim::{Claim, Pool};
 pub(crate) use permits::{Hold, Owner, Permits};
-pub(crate) use sender_count::SenderCount;
+pub(crate) use senders::{Channel, SenderCount, Strong, Weak};
 pub(crate) use wait_queue::{End, Locked, QueueRef, State, WaitQueue, Waiter};
 pub(crate) use wakers::{WakeList, WakerId};
 pub(crate) use word_lock::{WordGuard, WordLock};

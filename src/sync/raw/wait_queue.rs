@@ -25,7 +25,7 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker, ready};
 
 use unstall_primitives::UnsafeCell;
-use unstall_primitives::atomic::AtomicBool;
+use unstall_primitives::atomic::AtomicUsize;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use unstall_primitives::list::{Linked, Links, List};
 
@@ -77,7 +77,9 @@ struct Node {
     waker: ManuallyDrop<UnsafeCell<Option<Waker>>>,
     /// A number passed between the waiter and whoever serves it, such as the permits it lacks.
     note: UnsafeCell<usize>,
-    in_line: AtomicBool,
+    /// Zero or one. A `bool` would leave padding, which makes the compiler copy a new future
+    /// through the stack in overlapping pieces, and that costs more than locking does.
+    in_line: AtomicUsize,
 }
 
 // SAFETY: `in_line` and the queue's lock give the cells to one thread at a time.
@@ -234,7 +236,7 @@ impl<D> Locked<'_, D> {
                 self.0.word &= !OCCUPIED;
             }
             let waker = node.as_ref().waker.with_mut(|waker| (*waker).take());
-            node.as_ref().in_line.store(false, Release);
+            node.as_ref().in_line.store(0, Release);
             waker
         }
     }
@@ -292,7 +294,7 @@ impl<Q: QueueRef> Waiter<Q> {
             links: Links::new(),
             waker: ManuallyDrop::new(UnsafeCell::new(None)),
             note: UnsafeCell::new(0),
-            in_line: AtomicBool::new(false),
+            in_line: AtomicUsize::new(0),
         };
         let waker_id = WakerId::default();
         Self {
@@ -331,7 +333,7 @@ impl<Q: QueueRef> Waiter<Q> {
             }
             // Dismissal emptied the slot, so there is nothing to drop.
             node.waker.with_mut(|slot| slot.write(spare.take()));
-            node.in_line.store(true, Relaxed);
+            node.in_line.store(1, Relaxed);
             locked.0.line.push_back(NonNull::from(node));
         }
         locked.0.word |= OCCUPIED;
@@ -386,7 +388,7 @@ impl<Q: QueueRef> Waiter<Q> {
 
     #[inline]
     fn is_in_line(&self) -> bool {
-        self.node.in_line.load(Acquire)
+        self.node.in_line.load(Acquire) != 0
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Recognising wakers, and calling them once the locks are released.
 
+use std::iter;
 use std::panic::{self, AssertUnwindSafe};
 use std::task::Waker;
 
@@ -20,41 +21,49 @@ impl WakerId {
     }
 }
 
-/// Wakers collected under a lock.
-pub(crate) struct WakeList(SmallVec<[Waker; 32]>);
+/// Wakers collected under a lock. A single one, the usual case, costs no more than an `Option`.
+pub(crate) struct WakeList {
+    first: Option<Waker>,
+    rest: Option<SmallVec<[Waker; 32]>>,
+}
 
 impl WakeList {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self(SmallVec::new())
+        Self {
+            first: None,
+            rest: None,
+        }
     }
 
     #[inline]
     pub(crate) fn push(&mut self, waker: Option<Waker>) {
-        if let Some(waker) = waker {
-            self.0.push(waker);
+        match waker {
+            Some(waker) if self.first.is_some() => self.rest.get_or_insert_default().push(waker),
+            Some(waker) => self.first = Some(waker),
+            None => {}
         }
     }
 
     /// Calls every waker, in order. If some panic, the first panic goes on after the last call.
     #[inline]
     pub(crate) fn wake(&mut self) {
-        match self.0.len() {
-            0 => {}
-            1 => self.0.pop().into_iter().for_each(Waker::wake),
-            _ => self.wake_many(),
+        match (self.first.take(), &mut self.rest) {
+            (None, _) => {}
+            (Some(only), None) => only.wake(),
+            (Some(first), Some(rest)) => wake_each(iter::once(first).chain(rest.drain(..))),
         }
     }
+}
 
-    fn wake_many(&mut self) {
-        let mut first_panic = None;
-        for waker in self.0.drain(..) {
-            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-                first_panic.get_or_insert(payload);
-            }
+fn wake_each(wakers: impl Iterator<Item = Waker>) {
+    let mut first_panic = None;
+    for waker in wakers {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+            first_panic.get_or_insert(payload);
         }
-        if let Some(payload) = first_panic {
-            panic::resume_unwind(payload);
-        }
+    }
+    if let Some(payload) = first_panic {
+        panic::resume_unwind(payload);
     }
 }
