@@ -33,6 +33,9 @@ pub struct File {
     max_buf_size: usize,
 }
 
+// The locks lack this only because they could guard anything.
+impl std::panic::UnwindSafe for File {}
+
 #[derive(Default)]
 struct State {
     offload: Offload,

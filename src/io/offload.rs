@@ -6,6 +6,7 @@
 
 use std::io::{self, IoSlice};
 use std::mem;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -32,6 +33,10 @@ pub(crate) struct Offload {
     job: Option<(Kind, JoinHandle<(Chunk, Outcome)>)>,
     write_error: Option<io::Error>,
 }
+
+// Each method leaves the fields consistent before it can panic. Only `io::Error` lacks these.
+impl UnwindSafe for Offload {}
+impl RefUnwindSafe for Offload {}
 
 /// The error for a job that the executor dropped, as it does once it is shut down.
 pub(crate) fn job_failed(_: JoinError) -> io::Error {

@@ -43,13 +43,6 @@ pub trait AsyncWrite {
         buf: &[u8],
     ) -> Poll<io::Result<usize>>;
 
-    /// Pushes everything taken so far to its destination.
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
-
-    /// Flushes, and then tells the other side that nothing more will be written. A wrapper should
-    /// finish its own protocol and then shut down the writer beneath it.
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
-
     /// Like [`poll_write`](Self::poll_write) on the concatenation of `bufs`. Unless overridden,
     /// it offers only the first slice that has any bytes.
     fn poll_write_vectored(
@@ -67,6 +60,13 @@ pub trait AsyncWrite {
     fn is_write_vectored(&self) -> bool {
         false
     }
+
+    /// Pushes everything taken so far to its destination.
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
+
+    /// Flushes, and then tells the other side that nothing more will be written. A wrapper should
+    /// finish its own protocol and then shut down the writer beneath it.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
 }
 
 /// A stream with a position that can be moved, in two steps.

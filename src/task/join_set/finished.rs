@@ -217,6 +217,9 @@ mod loom_finished {
                 finished.lend_waker(number, |lent| waker = Some(lent.clone()));
                 loom::thread::spawn(|| waker.unwrap().wake())
             });
+            // Otherwise loom does not try this look after both pushes but before the joins.
+            loom::thread::yield_now();
+            loom::thread::yield_now();
             let first = finished.front().inspect(|_| finished.pop());
             for thread in threads {
                 thread.join().unwrap();
