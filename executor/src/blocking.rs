@@ -18,6 +18,7 @@ use crate::handle::Handle;
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::task::Runnable;
+use crate::watch::Watch;
 
 /// A closure as a future that is ready at its first poll.
 pub(crate) struct Call<F>(pub(crate) Option<F>);
@@ -118,6 +119,15 @@ impl Pool {
         }
     }
 
+    /// `f` runs under the lock.
+    pub(crate) fn for_each_queued(&self, mut f: impl FnMut(&Runnable)) {
+        self.state.lock().queue.iter().for_each(|job| f(&job.task));
+    }
+
+    pub(crate) fn shrink(&self) {
+        self.state.lock().queue.shrink_to_fit();
+    }
+
     /// Whether any job is queued or running.
     pub(crate) fn is_busy(&self) -> bool {
         let census = self.census();
@@ -127,6 +137,8 @@ impl Pool {
     fn serve(&self, handle: &Handle) {
         let shared = handle.shared();
         let mailbox = Arc::new(Mailbox::default());
+        let watch = Arc::new(Watch::default());
+        shared.diagnostics.directory.add_thread(&watch, true);
         let mut spinner = Spinner::default();
         let mut state = self.state.lock();
         state.starting -= 1;
@@ -149,7 +161,9 @@ impl Pool {
                 };
                 job
             };
+            watch.begin(Some(&job.task));
             job.task.run_once();
+            watch.end();
             state = self.state.lock();
         }
     }
@@ -170,6 +184,9 @@ impl Pool {
             if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
                 state.sleepers.remove(place);
                 state.threads -= 1;
+                drop(state);
+                // Jobs alone may have been a burst, which no poll told upkeep about.
+                handle.note_use();
                 return None;
             }
         }

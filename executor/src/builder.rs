@@ -11,13 +11,14 @@ use crate::config::{self, BuildError, Config};
 use crate::executor::{Executor, LocalExecutor};
 use crate::handle::{Flavor, Handle, RuntimeFlavor};
 use crate::multi::{self, Multi};
+use crate::settings::{self, Environment};
 use crate::shared::Shared;
 use crate::single::Single;
 
 /// Configures an [`Executor`]. What is set here wins over the environment.
 #[derive(Clone, Default)]
 pub struct Builder {
-    config: Config,
+    pub(crate) config: Config,
     current_thread: bool,
     procs: Option<usize>,
     handoff: Option<bool>,
@@ -28,7 +29,8 @@ pub struct Builder {
 
 impl Builder {
     /// How many tasks are polled at once, not counting stalled polls: from 1 to 1,024. The default
-    /// is `UNSTALL_PROCS`, then `TOKIO_WORKER_THREADS`, then the CPUs that the process may use.
+    /// is `UNSTALL_PROCS`, then `TOKIO_WORKER_THREADS`, then the CPUs that the process may use, whose
+    /// changes it follows.
     pub fn procs(&mut self, procs: usize) -> &mut Self {
         self.procs = Some(procs);
         self
@@ -178,7 +180,7 @@ impl Builder {
         multi::prepare_fences();
         let shards = config.procs.max(config::cpus());
         let scheduler = Shared::build(config, shards, Multi::new).map_err(no_poller())?;
-        let executor = Executor(scheduler.handle());
+        let executor = with_diagnostics(scheduler.handle())?;
         scheduler
             .start()
             .map_err(BuildError::os("start a thread"))?;
@@ -198,27 +200,35 @@ impl Builder {
     fn build_single(&self, owner: Option<ThreadId>) -> Result<Executor, BuildError> {
         let config = self.resolve(RuntimeFlavor::CurrentThread)?;
         let scheduler = Shared::build(config, 1, |shared| Single::new(shared, owner));
-        Ok(Executor(Handle(Flavor::Single(
-            scheduler.map_err(no_poller())?,
-        ))))
+        with_diagnostics(Handle(Flavor::Single(scheduler.map_err(no_poller())?)))
     }
 
     /// Adds the environment and the defaults, and checks the result.
     fn resolve(&self, flavor: RuntimeFlavor) -> Result<Config, BuildError> {
         let mut config = self.config.clone();
         let single = flavor == RuntimeFlavor::CurrentThread;
+        let env = Environment::capture()?;
+        config.diagnostics.resolve(&env)?;
+        config.upkeep.resolve(&env)?;
+        let mut procs = env.read(&settings::PROCS)?;
         config.procs = match self.procs {
             Some(procs) => config::check_procs("procs", procs, flavor)?,
             None if single => 1,
-            None => config::procs_from_env()?.unwrap_or_else(config::cpus),
+            None => {
+                if procs.is_none() {
+                    procs = env.read(&settings::TOKIO_WORKER_THREADS)?;
+                }
+                config.upkeep.follow_cpus = procs.is_none();
+                procs.unwrap_or_else(config::cpus)
+            }
         };
-        let handoff = self.handoff.or(config::switch_from_env("UNSTALL_HANDOFF")?);
+        let handoff = self.handoff.or(env.read(&settings::HANDOFF)?);
         config.handoff = handoff.unwrap_or(config.handoff);
         let cap = self
             .max_blocked_threads
-            .or(config::number_from_env("UNSTALL_MAX_BLOCKED_THREADS")?);
+            .or(env.read(&settings::MAX_BLOCKED_THREADS)?);
         config.max_blocked_threads = cap.unwrap_or(config.max_blocked_threads);
-        config.chaos = config.chaos.or(config::number_from_env("UNSTALL_CHAOS")?);
+        env.fill(&mut config.chaos, &settings::CHAOS)?;
         config.global_queue_interval =
             self.global_queue_interval
                 .unwrap_or(if single { 31 } else { 61 });
@@ -249,6 +259,12 @@ impl Builder {
         }
         Ok(config)
     }
+}
+
+fn with_diagnostics(handle: Handle) -> Result<Executor, BuildError> {
+    let executor = Executor(handle);
+    executor.0.shared().diagnostics.start(&executor.0)?;
+    Ok(executor)
 }
 
 fn no_poller() -> impl FnOnce(std::io::Error) -> BuildError {

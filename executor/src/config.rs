@@ -1,12 +1,13 @@
-//! An executor's settings, once checked, and the reading of those in the environment.
+//! An executor's settings, once checked.
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, error, fmt, io};
+use std::{error, fmt, io};
 
 use unstall_netpoll::ClockMode;
 
 use crate::handle::RuntimeFlavor;
+use crate::{diagnostics, settings, upkeep};
 
 pub(crate) const MAX_PROCS: usize = 1024;
 pub(crate) const THREAD_NAME: &str = "unstall-worker";
@@ -36,6 +37,8 @@ pub(crate) struct Config {
     pub(crate) time: bool,
     pub(crate) clock: ClockMode,
     pub(crate) chaos: Option<u64>,
+    pub(crate) diagnostics: diagnostics::Options,
+    pub(crate) upkeep: upkeep::Options,
 }
 
 impl Default for Config {
@@ -61,6 +64,8 @@ impl Default for Config {
             time: true,
             clock: ClockMode::Real,
             chaos: None,
+            diagnostics: diagnostics::Options::default(),
+            upkeep: upkeep::Options::default(),
         }
     }
 }
@@ -89,6 +94,13 @@ pub enum BuildError {
         value: String,
         /// What it accepts.
         expected: String,
+    },
+    /// An environment variable starts with `UNSTALL_`, but is no setting.
+    Unknown {
+        /// The variable.
+        name: String,
+        /// The variables that are settings.
+        known: &'static [&'static str],
     },
     /// The OS refused something that the executor needs.
     Os {
@@ -126,6 +138,13 @@ impl fmt::Display for BuildError {
             } => {
                 write!(f, "{name} is {value:?}, but must be {expected}")
             }
+            Self::Unknown { name, known } => {
+                write!(
+                    f,
+                    "{name} is not a setting. The settings are {}",
+                    known.join(", ")
+                )
+            }
             Self::Os { doing, source } => write!(f, "could not {doing}: {source}"),
         }
     }
@@ -136,7 +155,7 @@ impl error::Error for BuildError {}
 impl From<BuildError> for io::Error {
     fn from(error: BuildError) -> Self {
         let kind = match &error {
-            BuildError::Setting { .. } => io::ErrorKind::InvalidInput,
+            BuildError::Setting { .. } | BuildError::Unknown { .. } => io::ErrorKind::InvalidInput,
             BuildError::Os { source, .. } => source.kind(),
         };
         // As text, so that `unwrap` prints the sentence.
@@ -156,52 +175,6 @@ pub(crate) fn check_procs(
             "1 for a current-thread executor",
         )),
         _ if (1..=MAX_PROCS).contains(&procs) => Ok(procs),
-        _ => Err(BuildError::setting(name, procs, PROCS)),
+        _ => Err(BuildError::setting(name, procs, settings::PROC_COUNT)),
     }
-}
-
-const PROCS: &str = "a whole number from 1 to 1024";
-
-/// Reads a variable, ignoring surrounding spaces. An empty one counts as unset.
-pub(crate) fn from_env<T>(
-    name: &str,
-    expected: &str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<Option<T>, BuildError> {
-    let value = env::var_os(name).unwrap_or_default();
-    let parsed = match value.to_str().map(str::trim) {
-        Some("") => return Ok(None),
-        text => text.and_then(parse),
-    };
-    parsed
-        .map(Some)
-        .ok_or_else(|| BuildError::setting(name, value.to_string_lossy(), expected))
-}
-
-pub(crate) fn procs_from_env() -> Result<Option<usize>, BuildError> {
-    let parse = |text: &str| {
-        text.parse()
-            .ok()
-            .filter(|procs| (1..=MAX_PROCS).contains(procs))
-    };
-    match from_env("UNSTALL_PROCS", PROCS, parse)? {
-        None => from_env("TOKIO_WORKER_THREADS", PROCS, parse),
-        procs => Ok(procs),
-    }
-}
-
-pub(crate) fn switch_from_env(name: &str) -> Result<Option<bool>, BuildError> {
-    from_env(
-        name,
-        "on or off (or 1 or 0, true or false, yes or no)",
-        |text| match text.to_ascii_lowercase().as_str() {
-            "on" | "1" | "true" | "yes" => Some(true),
-            "off" | "0" | "false" | "no" => Some(false),
-            _ => None,
-        },
-    )
-}
-
-pub(crate) fn number_from_env<T: std::str::FromStr>(name: &str) -> Result<Option<T>, BuildError> {
-    from_env(name, "a whole number", |text| text.parse().ok())
 }

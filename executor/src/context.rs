@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::coop::Budget;
+use crate::diagnostics::Recorder;
 use crate::handle::Handle;
 use crate::local::LocalQueue;
 use crate::multi::Worker;
@@ -20,6 +21,10 @@ pub(crate) struct ThreadContext {
     pub(crate) worker: Scoped<Worker>,
     /// Where this thread's polls are shown to sysmon.
     pub(crate) watch: Scoped<Watch>,
+    /// Set if diagnostics time this thread's polls.
+    pub(crate) recorder: Scoped<Recorder>,
+    /// Tasks that this thread will queue before it samples the scheduling delay of one.
+    pub(crate) until_sample: Cell<u32>,
     /// The queue of the current-thread executor that this thread drives.
     pub(crate) executor_queue: Scoped<LocalQueue>,
     /// The queue of the `LocalSet` that is being polled.
@@ -39,6 +44,8 @@ impl ThreadContext {
             woke_itself: Cell::new(false),
             worker: Scoped::new(),
             watch: Scoped::new(),
+            recorder: Scoped::new(),
+            until_sample: Cell::new(0),
             executor_queue: Scoped::new(),
             set_queue: Scoped::new(),
             pinned: Cell::new(false),
@@ -70,6 +77,11 @@ pub(crate) fn with<R>(f: impl FnOnce(&ThreadContext) -> R) -> R {
 #[inline(always)]
 pub(crate) fn with_worker<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
     with(|thread| thread.worker.with(f))
+}
+
+#[inline(always)]
+pub(crate) fn with_recorder<R>(f: impl FnOnce(Option<&Recorder>) -> R) -> R {
+    with(|thread| thread.recorder.with(f))
 }
 
 pub(crate) fn current_task() -> Option<Id> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use unstall_netpoll::{Poller, TimerQueue, Timers};
 
+use crate::diagnostics::{self, Activity};
 use crate::handle::Handle;
 use crate::task::{self, JoinHandle, Runnable};
 use crate::{context, coop};
@@ -76,12 +77,13 @@ where
         "can call blocking only when running on the multi-threaded runtime, outside a LocalSet"
     );
     let site = Location::caller();
-    coop::without_budget(|| {
+    let run = || {
         context::with_worker(|worker| match worker {
             Some(worker) => worker.block_in_place(site, f),
             None => f(),
         })
-    })
+    };
+    coop::without_budget(|| diagnostics::exempt(Activity::InPlace(site), run))
 }
 
 /// The index of the P that the calling task was started on for this poll, or `None` off a worker.

@@ -10,7 +10,7 @@ use crate::config::BuildError;
 use crate::handle::{EnterGuard, Flavor, Handle};
 use crate::metrics::RuntimeMetrics;
 use crate::task::{JoinHandle, cache};
-use crate::{coop, park};
+use crate::{coop, diagnostics, park};
 
 /// Runs tasks, timers and I/O.
 ///
@@ -48,9 +48,13 @@ impl Executor {
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.0.enter_to_block();
-        park::erased(future, |step| match &self.0.0 {
+        let site = std::panic::Location::caller();
+        let drive = |step: park::Step<'_>| match &self.0.0 {
             Flavor::Multi(_) => park::block_on(step),
             Flavor::Single(scheduler) => scheduler.block_on(step),
+        };
+        park::erased(future, |step| {
+            diagnostics::block_on(&self.0, site, step, &drive)
         })
     }
 
@@ -116,8 +120,9 @@ impl Drop for Executor {
             shared.blocking.close();
         });
         drop(entered);
-        park::waiting(|| shared.threads.join_all());
+        park::waiting(|| shared.diagnostics.outlast(|| shared.threads.join_all()));
         cache::empty_depot();
+        shared.diagnostics.enforce_strict_mode();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{error, fmt};
@@ -12,10 +12,10 @@ use crate::config::{self, BuildError};
 use crate::context::{self, ENTERED};
 use crate::metrics::RuntimeMetrics;
 use crate::multi::Multi;
-use crate::park;
 use crate::shared::Shared;
 use crate::single::Single;
 use crate::task::{self, JoinHandle, Runnable};
+use crate::{diagnostics, park};
 
 /// Reaches an executor from any thread. It does not keep the executor running: after shutdown, a
 /// task spawned through it is cancelled at once.
@@ -49,6 +49,10 @@ impl ExecutorId {
     pub(crate) fn next() -> Self {
         static USED: AtomicU64 = AtomicU64::new(0);
         Self(NonZeroU64::MIN.saturating_add(USED.fetch_add(1, Relaxed)))
+    }
+
+    pub(crate) fn get(self) -> u64 {
+        self.0.get()
     }
 }
 
@@ -128,7 +132,8 @@ impl Handle {
     }
 
     /// Queues a new task, or returns it if the executor has shut down.
-    pub(crate) fn queue(&self, task: Runnable) -> Option<Runnable> {
+    pub(crate) fn queue(&self, mut task: Runnable) -> Option<Runnable> {
+        task.note_queued();
         match &self.0 {
             Flavor::Multi(scheduler) => scheduler.spawn(task),
             Flavor::Single(scheduler) => scheduler.spawn(task),
@@ -188,7 +193,10 @@ impl Handle {
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.enter_to_block();
-        park::erased(future, park::block_on)
+        let site = Location::caller();
+        park::erased(future, |step| {
+            diagnostics::block_on(self, site, step, &park::block_on)
+        })
     }
 
     #[track_caller]
@@ -202,7 +210,8 @@ impl Handle {
         self.enter()
     }
 
-    /// Changes the number of Ps. Queued tasks and timers move to the Ps that remain.
+    /// Changes the number of Ps. Queued tasks and timers move to the Ps that remain. From then on
+    /// the number no longer follows the CPUs.
     ///
     /// # Errors
     ///
@@ -210,7 +219,10 @@ impl Handle {
     pub fn set_procs(&self, procs: usize) -> Result<(), BuildError> {
         config::check_procs("procs", procs, self.runtime_flavor())?;
         if let Flavor::Multi(scheduler) = &self.0 {
-            scheduler.set_procs(procs);
+            scheduler
+                .shared
+                .upkeep
+                .by_hand(|| scheduler.set_procs(procs));
         }
         Ok(())
     }

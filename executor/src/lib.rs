@@ -31,12 +31,14 @@ mod multi;
 mod park;
 mod queue;
 mod scoped;
+mod settings;
 mod shared;
 mod single;
 mod spin;
 mod task;
 mod threads;
 mod unwind;
+mod upkeep;
 mod watch;
 
 pub use builder::Builder;
@@ -46,6 +48,7 @@ pub use current::{
     block_in_place, current_poller, spawn, spawn_blocking, spawn_mandatory_blocking,
     try_current_poller, try_with_timers, with_timers, worker_index,
 };
+pub use diagnostics::names::Builder as TaskBuilder;
 pub use executor::{Executor, LocalExecutor};
 pub use handle::{EnterGuard, ExecutorId, Handle, RuntimeFlavor, TryCurrentError};
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};

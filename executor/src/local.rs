@@ -61,6 +61,22 @@ impl LocalQueue {
         self.ready.borrow().is_empty() && self.yielded.borrow().is_empty()
     }
 
+    /// Visits the queued tasks, if this is the queue of `home`.
+    pub(crate) fn for_each(&self, home: Home, f: impl FnMut(&Runnable)) {
+        if self.home == home {
+            self.ready
+                .borrow()
+                .iter()
+                .chain(&*self.yielded.borrow())
+                .for_each(f);
+        }
+    }
+
+    pub(crate) fn shrink(&self) {
+        self.ready.borrow_mut().shrink_to_fit();
+        self.yielded.borrow_mut().shrink_to_fit();
+    }
+
     /// Polls up to `limit` tasks.
     pub(crate) fn run(&self, around: &Surroundings<'_>, limit: u32) {
         self.ready

@@ -35,6 +35,9 @@ struct Set {
     list: Arc<TaskList>,
     counters: ProcCounters,
     closed: Cell<bool>,
+    /// The executor whose dumps list its tasks, and the count of its scavenges.
+    host: Cell<Option<ExecutorId>>,
+    scavenges: Cell<u64>,
 }
 
 /// The part that wakers on other threads reach.
@@ -62,6 +65,18 @@ impl Set {
             remote_interval: REMOTE_INTERVAL,
             list: &self.list,
             counters: &self.counters,
+        }
+    }
+
+    /// Takes part in the dumps and scavenges of the executor that polls the set.
+    fn check_in(&self, host: &Handle) {
+        let shared = host.shared();
+        if self.host.replace(Some(shared.id)) != Some(shared.id) {
+            shared.diagnostics.directory.add_set(&self.list);
+        }
+        if shared.upkeep.has_scavenged(&self.scavenges) {
+            self.queue.shrink();
+            self.remote.queue.shrink();
         }
     }
 
@@ -95,6 +110,8 @@ impl LocalSet {
             remote,
             counters: ProcCounters::default(),
             closed: Cell::new(false),
+            host: Cell::new(None),
+            scavenges: Cell::new(0),
         }))
     }
 
@@ -143,6 +160,7 @@ impl LocalSet {
     ) -> Poll<T> {
         let set = &*self.0;
         let _entered = self.enter();
+        let _ = Handle::try_with_current(|host| set.check_in(host));
         set.remote.waker.register(cx.waker());
         let turn = || {
             let result = main(cx);

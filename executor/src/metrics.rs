@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use unstall_sysmon::Stall;
 
+use crate::diagnostics::Buckets;
 use crate::handle::{Flavor, Handle};
 
 /// A count with one writer at a time, which therefore needs no read-modify-write.
@@ -37,6 +38,7 @@ pub(crate) struct ProcCounters {
     pub(crate) wakeups: Counter,
     pub(crate) parks: Counter,
     pub(crate) unparks: Counter,
+    pub(crate) batches: Buckets,
     busy_nanos: Counter,
 }
 
@@ -51,7 +53,10 @@ impl ProcCounters {
     }
 
     pub(crate) fn note_batch(&self, tasks: usize) {
-        self.wakeups.add(tasks as u64);
+        if tasks > 0 {
+            self.wakeups.add(tasks as u64);
+            self.batches.add_alone(tasks as u64);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, AtomicU8, fence};
 use unstall_sysmon::Intent;
 
+use crate::diagnostics::{self, Activity};
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::{context, coop};
@@ -138,6 +139,7 @@ per_thread! {
 
 /// Runs `f`, which blocks until other tasks or threads have done something.
 pub(crate) fn waiting<R>(f: impl FnOnce() -> R) -> R {
+    let f = || diagnostics::exempt(Activity::Waiting, f);
     context::with(|thread| {
         thread.watch.with(|watch| match watch {
             Some(watch) => watch.declare(Intent::Waiting, f),

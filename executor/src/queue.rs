@@ -86,6 +86,15 @@ impl SharedQueue {
         })
     }
 
+    /// `f` runs under the lock.
+    pub(crate) fn for_each(&self, f: impl FnMut(&Runnable)) {
+        self.0.state.lock().tasks.iter().for_each(f);
+    }
+
+    pub(crate) fn shrink(&self) {
+        self.0.state.lock().tasks.shrink_to_fit();
+    }
+
     /// Refuses new tasks from now on, and returns all that are queued.
     pub(crate) fn close(&self) -> VecDeque<Runnable> {
         self.change(|state| {

@@ -5,11 +5,13 @@ use std::sync::{Arc, Weak};
 
 use crate::blocking::Pool;
 use crate::config::Config;
+use crate::diagnostics::Diagnostics;
 use crate::driver::Driver;
 use crate::handle::ExecutorId;
 use crate::queue::SharedQueue;
 use crate::task::{Runnable, Schedule, TaskList};
 use crate::threads::Threads;
+use crate::upkeep::Upkeep;
 
 pub(crate) struct Shared {
     pub(crate) id: ExecutorId,
@@ -19,6 +21,8 @@ pub(crate) struct Shared {
     pub(crate) global: SharedQueue,
     pub(crate) blocking: Pool,
     pub(crate) threads: Threads,
+    pub(crate) diagnostics: Diagnostics,
+    pub(crate) upkeep: Upkeep,
     lists: Box<[Arc<TaskList>]>,
 }
 
@@ -38,6 +42,8 @@ impl Shared {
                 global: SharedQueue::default(),
                 blocking: Pool::default(),
                 threads: Threads::default(),
+                diagnostics: Diagnostics::new(shards),
+                upkeep: Upkeep::default(),
                 lists: (0..shards).map(|_| TaskList::new(home.clone())).collect(),
             })
         }))
@@ -45,6 +51,10 @@ impl Shared {
 
     pub(crate) fn list(&self, proc: usize) -> &Arc<TaskList> {
         &self.lists[proc % self.lists.len()]
+    }
+
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &Arc<TaskList>> {
+        self.lists.iter()
     }
 
     /// Cancels every task before any is dropped, so that no destructor can get one polled.

@@ -3,6 +3,7 @@
 //! The driver sets `asleep`, fences and looks at the global queue before it waits in the poller. A
 //! pusher fences and looks at `asleep`. One of them sees the other.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::task::{Context, Waker};
@@ -20,11 +21,15 @@ use crate::metrics::ProcCounters;
 use crate::park::{self, Parker, Step};
 use crate::shared::Shared;
 use crate::spin::Spinner;
-use crate::task::{Home, Runnable, Schedule};
+use crate::task::{Home, Runnable, Schedule, cache};
+use crate::upkeep::Timekeeper;
 use crate::{context, unwind};
 
 /// How soon to ask again for a blocking thread that the OS refused.
 const RETRY: Duration = Duration::from_millis(10);
+
+/// A busy executor reads the clock for upkeep once in this many rounds.
+const UPKEEP_ROUNDS: u64 = 256;
 
 pub(crate) struct Single {
     pub(crate) shared: Shared,
@@ -54,6 +59,9 @@ struct Buffers {
     events: [Events; 2],
     wakers: Vec<Waker>,
     busy_since: Instant,
+    timekeeper: Timekeeper,
+    rounds: u64,
+    scavenges: Cell<u64>,
 }
 
 impl Single {
@@ -128,15 +136,18 @@ impl Single {
         let around = self.surroundings();
         let has_work = || !queue.is_empty() || !around.remote.is_empty() || parker.is_woken();
         let mut first = true;
+        let handle = Handle(Flavor::Single(Arc::clone(self)));
         loop {
+            buffers.rounds += 1;
+            if buffers.rounds % UPKEEP_ROUNDS == 0 {
+                self.keep_up(&handle, queue, buffers);
+            }
             if (parker.take_wake() | std::mem::take(&mut first)) && step() {
                 return;
             }
             queue.run(&around, config.event_interval);
             if self.shared.blocking.is_short_of_threads() {
-                self.shared
-                    .blocking
-                    .add_thread(&Handle(Flavor::Single(Arc::clone(self))));
+                self.shared.blocking.add_thread(&handle);
             }
             if has_work() {
                 self.collect_events(buffers);
@@ -146,10 +157,28 @@ impl Single {
             if has_work() {
                 self.collect_events(buffers);
             } else {
-                self.sleep(buffers, parker, has_work);
+                let next_turn = self.keep_up(&handle, queue, buffers);
+                self.sleep(buffers, parker, next_turn, has_work);
             }
             config.on_unpark.iter().for_each(|hook| hook());
         }
+    }
+
+    /// Returns the time until upkeep's next turn.
+    fn keep_up(
+        &self,
+        handle: &Handle,
+        queue: &LocalQueue,
+        buffers: &mut Buffers,
+    ) -> Option<Duration> {
+        if self.shared.upkeep.has_scavenged(&buffers.scavenges) {
+            queue.shrink();
+            buffers.wakers.shrink_to_fit();
+            cache::empty_local();
+        }
+        buffers
+            .timekeeper
+            .tick(handle, || self.counters.polls.get())
     }
 
     fn collect_events(&self, buffers: &mut Buffers) {
@@ -162,10 +191,17 @@ impl Single {
             );
         }
         driver.timers.fire_due(0, &mut buffers.wakers);
+        self.counters.note_batch(buffers.wakers.len());
         wake_all(&mut buffers.wakers);
     }
 
-    fn sleep(&self, buffers: &mut Buffers, parker: &Parker, has_work: impl Fn() -> bool) {
+    fn sleep(
+        &self,
+        buffers: &mut Buffers,
+        parker: &Parker,
+        limit: Option<Duration>,
+        has_work: impl Fn() -> bool,
+    ) {
         let Shared {
             driver, blocking, ..
         } = &self.shared;
@@ -185,13 +221,14 @@ impl Single {
         self.asleep.store(true, Relaxed);
         parker.sleep_in_poller(|| {
             if !has_work() {
-                let timeout = blocking.is_short_of_threads().then_some(RETRY);
+                let timeout = blocking.is_short_of_threads().then_some(RETRY).or(limit);
                 driver.poll(&mut buffers.events[1], timeout, &mut buffers.wakers);
             }
         });
         self.asleep.store(false, Relaxed);
         self.counters.unparks.add(1);
         buffers.busy_since = Instant::now();
+        self.counters.note_batch(buffers.wakers.len());
         wake_all(&mut buffers.wakers);
     }
 
@@ -245,6 +282,9 @@ impl Seated<'_> {
                 events,
                 wakers: Vec::new(),
                 busy_since: Instant::now(),
+                timekeeper: Timekeeper::default(),
+                rounds: 0,
+                scavenges: Cell::new(0),
             };
             Box::new(Core {
                 queue: LocalQueue::new(Home::of(self.scheduler)),

@@ -115,12 +115,14 @@ impl Threads {
 
     pub(crate) fn limit_wait(&self, limit: Duration) {
         self.roster.lock().patience = Some(limit);
+        self.emptied.notify_all();
     }
 
-    /// Waits for every thread to end. One of those threads cannot, and returns at once.
-    pub(crate) fn join_all(&self) {
+    /// Waits for every thread to end. One of those threads cannot, and returns at once. Returns
+    /// how much longer shutdown may take.
+    pub(crate) fn join_all(&self) -> Option<Duration> {
         if !cfg!(unstall_loom) && STARTED_BY.get() == std::ptr::from_ref(self).addr() {
-            return;
+            return Some(Duration::ZERO);
         }
         let start = Instant::now();
         let mut roster = self.roster.lock();
@@ -129,13 +131,15 @@ impl Threads {
                 .patience
                 .map(|timeout| timeout.saturating_sub(start.elapsed()));
             if left == Some(Duration::ZERO) {
-                return;
+                return left;
             }
             roster = self.emptied.wait(roster, left);
         }
         let ended = std::mem::take(&mut roster.ended);
+        let patience = roster.patience;
         drop(roster);
         join(ended);
+        patience.map(|timeout| timeout.saturating_sub(start.elapsed()))
     }
 }
 

@@ -1,14 +1,15 @@
 //! What a polling thread shows to sysmon. The thread only stores to it, and reads no clock.
 
 use std::panic::Location;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::{OnceLock, Weak};
 
 use unstall_sysmon::sys::Thread;
 use unstall_sysmon::{Intent, Poll};
 
-use crate::task::Runnable;
+use crate::diagnostics::{Recorder, Response};
+use crate::task::{Id, Runnable};
 use crate::unwind::OnDrop;
 
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub(crate) struct Watch {
     location: AtomicPtr<Location<'static>>,
     intent: AtomicU8,
     thread: OnceLock<Thread>,
+    recorder: OnceLock<Weak<Recorder>>,
 }
 
 impl Watch {
@@ -63,7 +65,30 @@ impl Watch {
         (sequence % 2 == 1).then_some(Poll { thread, sequence })
     }
 
+    /// The task being polled. One whose poll ends just then may be given the next one's location.
+    pub(crate) fn task(&self) -> Option<(Id, &'static Location<'static>)> {
+        let polling = self.sequence.load(Acquire) % 2 == 1;
+        // SAFETY: `begin` stores only null and static references.
+        let location = unsafe { self.location.load(Relaxed).as_ref() };
+        Id::from_number(self.task.load(Relaxed))
+            .zip(location)
+            .filter(|_| polling)
+    }
+
+    pub(crate) fn report_to(&self, recorder: Weak<Recorder>) {
+        self.recorder.get_or_init(|| recorder);
+    }
+
+    /// Tells the thread's recorder, if it has one, what is being done to its poll or was not after
+    /// all. It never waits.
+    pub(crate) fn note(&self, response: Response, done: bool) {
+        if let Some(recorder) = self.recorder.get().and_then(Weak::upgrade) {
+            recorder.note(response, done);
+        }
+    }
+
     pub(crate) fn ask_to_yield(&self, poll: Poll) {
+        self.note(Response::AskedToYield, true);
         self.asked_to_yield.store(poll.sequence, Relaxed);
     }
 

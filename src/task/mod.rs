@@ -6,6 +6,7 @@ mod task_local;
 
 pub use join_set::JoinSet;
 pub use task_local::LocalKey;
+pub use unstall_executor::TaskBuilder as Builder;
 pub use unstall_executor::{
     AbortHandle, Id, JoinError, JoinHandle, LocalEnterGuard, LocalSet, block_in_place, id, spawn,
     spawn_blocking, spawn_local, try_id, yield_now,

@@ -2,6 +2,11 @@
 //!
 //! A seccomp filter or an old kernel may refuse any of these calls. Each says what happens then.
 
+mod process;
+mod sample;
+mod unwind;
+mod usage;
+
 use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
@@ -13,6 +18,8 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::time::{ClockId, clock_gettime};
 
 use crate::{Probe, ThreadState};
+pub use process::{DumpSignal, Resident, SignalFlag, at_exit, trim_heap};
+pub use sample::{Sampler, Stack};
 
 /// The longest slice that the kernel grants.
 const LONG_SLICE: Duration = Duration::from_millis(100);
@@ -107,7 +114,7 @@ impl Thread {
 }
 
 /// Makes the calling thread wake on time, even when every CPU is busy.
-pub(crate) fn become_punctual() {
+pub fn become_punctual() {
     Thread::current().set_slice(SHORT_SLICE);
     // The default slack of 50 µs would more than triple the shortest tick.
     let _ = nix::sys::prctl::set_timerslack(1_000);

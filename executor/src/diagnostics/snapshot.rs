@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use unstall_sysmon::Stall;
 
+use super::Histogram;
 use crate::handle::Flavor;
 use crate::metrics::{ProcCounters, RuntimeMetrics};
 use crate::multi::Multi;
@@ -57,8 +58,20 @@ pub struct Snapshot {
     pub cap_hits: u64,
     /// Total threads that the OS would not start.
     pub thread_refusals: u64,
-    /// Total tasks that I/O or timers woke on a multi-threaded executor.
+    /// Total tasks that I/O or timers woke.
     pub wakeups: u64,
+    /// How many of those a P took at once.
+    pub batch_sizes: Histogram,
+    /// Microseconds from a task's spawn or wake to its poll, for about one in a thousand.
+    pub scheduling_delay: Histogram,
+    /// Total stalls recorded. It stays 0 unless they are reported.
+    pub stalls: u64,
+    /// Total records of stalls that were dropped because reporting had fallen behind.
+    pub stalls_dropped: u64,
+    /// Total scavenges begun.
+    pub scavenges: u64,
+    /// Total scavenges and forced reclaims finished.
+    pub reclaims: u64,
 }
 
 impl RuntimeMetrics {
@@ -76,6 +89,14 @@ impl RuntimeMetrics {
             thread_refusals: shared.threads.refusals.load(Relaxed),
             ..Snapshot::default()
         };
+        (snapshot.scavenges, snapshot.reclaims) = shared.upkeep.counts();
+        for delays in &shared.diagnostics.delays {
+            snapshot.scheduling_delay.merge(delays);
+        }
+        if let Some(observer) = shared.diagnostics.observer.get() {
+            snapshot.stalls = observer.stalls.load(Relaxed);
+            snapshot.stalls_dropped = observer.dropped.load(Relaxed);
+        }
         match &self.0.0 {
             Flavor::Multi(scheduler) => snapshot.add_scheduler(scheduler),
             Flavor::Single(scheduler) => {
@@ -98,6 +119,7 @@ impl Snapshot {
         self.steals += counters.steals.get();
         self.parks += counters.parks.get();
         self.wakeups += counters.wakeups.get();
+        self.batch_sizes.merge(&counters.batches);
     }
 
     fn add_scheduler(&mut self, scheduler: &Multi) {

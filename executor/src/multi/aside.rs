@@ -14,6 +14,7 @@ use unstall_sysmon::{Intent, Limits, Stall, sys};
 
 use super::{Duty, Machine, Multi, Worker};
 use crate::coop;
+use crate::diagnostics::Response;
 use crate::task::{Polled, Runnable};
 
 /// A poll shorter than this is cheaper to run on a P than to send aside.
@@ -102,10 +103,12 @@ impl Multi {
         self.aside.reserve(stall, usize::MAX);
         let computing = machine.watch.thread().filter(|_| stall == Stall::Long);
         computing.inspect(|thread| thread.lengthen_slice());
+        machine.watch.note(Response::HandedOff, true);
         if let Some(core) = machine.landlord.repossess(stall, still_wanted) {
             self.tally.note_handoff(stall);
             self.restaff(core);
         } else {
+            machine.watch.note(Response::HandedOff, false);
             computing.inspect(|thread| thread.restore_slice());
             self.aside.release(stall);
         }
@@ -222,6 +225,7 @@ impl Worker {
         {
             self.aside.set(Some(Stall::Blocked));
             scheduler.tally.handoffs_voluntary.fetch_add(1, Relaxed);
+            self.machine.watch.note(Response::HandedOff, true);
             scheduler.restaff(core);
         } else {
             self.tenant.lend(core);

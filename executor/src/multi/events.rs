@@ -57,7 +57,10 @@ impl Harvest {
         let mut foreign = ForeignWakes::default();
         for waker in self.wakers.drain(..) {
             match task::claim(waker) {
-                Claim::Task(task) if task.home() == scheduler.home() => self.tasks.push(task),
+                Claim::Task(mut task) if task.home() == scheduler.home() => {
+                    task.note_queued();
+                    self.tasks.push(task);
+                }
                 Claim::Task(task) => foreign.tasks.push(task),
                 Claim::Spent => {}
                 Claim::Foreign(waker) if park::is_parker(&waker) => waker.wake(),
@@ -111,6 +114,11 @@ impl Harvest {
             scheduler.drop_tasks(scheduler.overdue.close());
         }
         scheduler.announce();
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.wakers.shrink_to_fit();
+        self.tasks.shrink_to_fit();
     }
 
     /// For sysmon, which has no P.

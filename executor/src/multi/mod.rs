@@ -12,12 +12,14 @@
 //! | `aside` | Polls that run without a P |
 //! | `events` | From the poller's wakers to queued tasks |
 //! | `monitor` | Sysmon's view of all this |
+//! | `inspect` | What diagnostics and upkeep need |
 //! | `shutdown` | Dropping every task |
 
 mod aside;
 mod deque;
 mod events;
 mod idle;
+mod inspect;
 mod lease;
 mod monitor;
 mod proc;

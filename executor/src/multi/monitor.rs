@@ -16,7 +16,10 @@ use unstall_sysmon::{Action, Limits, Observation, Poll, Probe, Rest, Scheduler, 
 
 use super::events::Harvest;
 use super::{Core, Machine, Multi};
+use crate::diagnostics::Response;
+use crate::handle::Handle;
 use crate::mailbox::Mailbox;
+use crate::upkeep::Timekeeper;
 
 /// The wait when dozing is not possible after all.
 const RETRY: Duration = Duration::from_micros(750);
@@ -71,7 +74,8 @@ impl Multi {
     /// Before a poll, while sysmon dozes.
     #[inline(never)]
     pub(super) fn alert_if_needed(&self, core: &Core) {
-        if !core.is_empty() || self.has_shared_backlog() || !self.idle.has_waiter() {
+        let holds_up = !core.is_empty() || self.has_shared_backlog() || !self.idle.has_waiter();
+        if self.shared.upkeep.resume() || holds_up {
             self.vigil.alert();
         }
     }
@@ -100,6 +104,7 @@ struct Monitor {
     /// The count of I/O and timer wake-ups, and when it last moved.
     wakeups: (u64, Option<Instant>),
     chaos: Option<fastrand::Rng>,
+    upkeep: (Timekeeper, Handle),
 }
 
 impl Monitor {
@@ -110,6 +115,7 @@ impl Monitor {
             .filter(|_| config.handoff)
             .map(fastrand::Rng::with_seed);
         Self {
+            upkeep: (Timekeeper::default(), scheduler.handle()),
             scheduler,
             polling: Vec::new(),
             harvest: Harvest::default(),
@@ -210,7 +216,12 @@ impl Scheduler for Monitor {
                     scheduler.evict(machine, stall, || machine.watch.poll() == Some(*poll));
                 }
             }
-            Action::AtCap(_) => _ = scheduler.tally.cap_hits.fetch_add(1, Relaxed),
+            Action::AtCap(seat) => {
+                if let Some((machine, _)) = &self.polling[seat] {
+                    machine.watch.note(Response::AtCap, true);
+                }
+                scheduler.tally.cap_hits.fetch_add(1, Relaxed);
+            }
             Action::PollNetwork => {
                 if scheduler.idle.has_procs() {
                     scheduler.post_waiters(1);
@@ -235,7 +246,18 @@ impl Scheduler for Monitor {
             Rest::For(tick) => Some(tick),
             Rest::UntilNeeded => (!scheduler.try_doze()).then_some(RETRY),
         };
-        scheduler.vigil.bell.receive(timeout);
+        let (timekeeper, handle) = &mut self.upkeep;
+        let next_turn = timekeeper.tick(handle, || scheduler.polls());
+        if scheduler
+            .vigil
+            .bell
+            .receive(timeout.or(next_turn))
+            .is_none()
+            && timeout.is_none()
+        {
+            // Woken for upkeep, it looks around like any other time before it dozes again.
+            scheduler.vigil.dozing.store(false, Relaxed);
+        }
         !scheduler.idle.is_closed()
     }
 }

@@ -49,6 +49,8 @@ pub(crate) struct Worker {
     /// The allowance that the poll in progress is counted in, if it has no P.
     pub(super) aside: Cell<Option<Stall>>,
     pub(super) harvest: RefCell<Harvest>,
+    /// The scavenges that it has tidied up after.
+    pub(super) scavenges: Cell<u64>,
 }
 
 impl Multi {
@@ -69,6 +71,7 @@ impl Multi {
             index: Cell::new(0),
             aside: Cell::new(None),
             harvest: RefCell::default(),
+            scavenges: Cell::new(0),
         };
         let started = self
             .shared
@@ -109,6 +112,8 @@ impl Worker {
                 };
             }
         };
+        let diagnostics = &self.scheduler.shared.diagnostics;
+        let duties = || diagnostics.serve(&self.machine, duties);
         context::with(|thread| {
             thread
                 .worker
@@ -155,6 +160,7 @@ impl Worker {
             core = self.run_hook(core, config.on_unpark.as_ref())?;
         }
         core.note_parked();
+        self.tidy();
         Some(scheduler.stand_down(&self.machine, Some(core)))
     }
 

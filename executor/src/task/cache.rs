@@ -172,3 +172,8 @@ pub(crate) fn empty_depot() {
     let batches = std::mem::replace(&mut *Depot::lock(), Depot::new());
     drop(batches);
 }
+
+/// Returns this thread's blocks to the allocator.
+pub(crate) fn empty_local() {
+    let _ = LOCAL.try_with(RefCell::take);
+}

@@ -13,6 +13,7 @@ use unstall_primitives::list::{Linked, Links};
 
 use super::state::State;
 use super::{Id, JoinError, JoinHandle, Runnable, TaskList, cache};
+use crate::diagnostics::Stamp;
 use crate::multi::Offence;
 use crate::unwind;
 
@@ -27,6 +28,8 @@ pub(super) struct Header {
     pub(super) list: UnsafeCell<Option<Arc<TaskList>>>,
     /// Belongs to the `Runnable`.
     pub(super) offence: UnsafeCell<Offence>,
+    /// Belongs to the `Runnable`.
+    pub(super) queued: UnsafeCell<Stamp>,
     pub(super) joiner: UnsafeCell<RawParts>,
     /// Belongs to the list's lock.
     links: Links<Header>,
@@ -137,6 +140,7 @@ where
         location: Location::caller(),
         list: UnsafeCell::new(None),
         offence: UnsafeCell::new(Offence::default()),
+        queued: UnsafeCell::new(Stamp::default()),
         joiner: UnsafeCell::new(RawParts::of(Waker::noop())),
         links: Links::new(),
     };

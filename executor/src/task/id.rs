@@ -26,6 +26,10 @@ impl Id {
         Self(NonZeroU64::MIN.saturating_add(last))
     }
 
+    pub(crate) fn from_number(number: u64) -> Option<Self> {
+        NonZeroU64::new(number).map(Self)
+    }
+
     #[inline]
     pub(crate) fn get(self) -> u64 {
         self.0.get()

@@ -3,15 +3,16 @@
 //! A task joins a list at its first `Pending`. Until then a queue holds it, so a task that finishes
 //! in one poll never takes this lock. Each P has a list, which is also its tasks' way home.
 
+use std::panic::Location;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
 use unstall_primitives::list::List;
 
-use super::Runnable;
 use super::cell::{Header, RawTask};
 use super::state::Woken;
+use super::{Id, Runnable};
 
 /// Takes tasks that were woken on any thread.
 pub(crate) trait Schedule: Send + Sync {
@@ -89,6 +90,14 @@ impl TaskList {
         let tasks = members.tasks.iter().map(RawTask);
         let idle = tasks.filter(|task| task.header().state.cancel() == Woken::Schedule);
         idle.map(Runnable).collect()
+    }
+
+    /// Gives `f` each task's id and location, and whether it is queued or running, under the lock.
+    pub(crate) fn for_each(&self, mut f: impl FnMut(Id, &'static Location<'static>, bool)) {
+        for task in self.members.lock().tasks.iter().map(RawTask) {
+            let header = task.header();
+            f(header.id, header.location, header.state.is_scheduled());
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

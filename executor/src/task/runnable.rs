@@ -8,6 +8,7 @@ use std::task::Context;
 use super::cell::RawTask;
 use super::state::Completed;
 use super::{Home, Id, TaskList, waker};
+use crate::diagnostics::{self, Stamp};
 use crate::multi::Offence;
 use crate::{context, unwind};
 
@@ -68,7 +69,8 @@ impl Runnable {
 
     /// Sends a task that was woken to its scheduler.
     #[inline]
-    pub(crate) fn schedule(self) {
+    pub(crate) fn schedule(mut self) {
+        self.note_queued();
         if let Some(task) = context::keep_on_this_thread(self) {
             task.schedule_remotely();
         }
@@ -102,7 +104,9 @@ impl Runnable {
         // Once idle, another thread may finish and free the task, so nothing may point into it.
         let task = ManuallyDrop::new(self);
         if woke_itself || !task.0.header().state.go_idle() {
-            return Polled::Again(ManuallyDrop::into_inner(task));
+            let mut task = ManuallyDrop::into_inner(task);
+            task.note_queued();
+            return Polled::Again(task);
         }
         Polled::Idle
     }
@@ -121,9 +125,45 @@ impl Runnable {
         let waker = waker::borrowed(raw);
         let mut cx = Context::from_waker(&waker);
         // SAFETY: the `Runnable` has the stage, and is on a thread that may use it.
-        let poll = || unsafe { (raw.header().vtable.poll)(raw.0, &mut cx) };
-        let (ended, woke_itself) = context::as_task(self.id(), poll);
+        let poll = move |cx: &mut Context<'_>| unsafe { (raw.header().vtable.poll)(raw.0, cx) };
+        let (ended, woke_itself) = context::as_task(self.id(), || match self.is_observed() {
+            false => poll(&mut cx),
+            true => self.observe(&mut cx, poll),
+        });
         (!ended).then_some(woke_itself)
+    }
+
+    /// Now and then, notes the time at which the task is queued.
+    #[inline(always)]
+    pub(crate) fn note_queued(&mut self) {
+        context::with(|thread| {
+            if Stamp::is_due(&thread.until_sample) {
+                self.replace_stamp(Stamp::take(&thread.until_sample));
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn replace_stamp(&mut self, new: Stamp) -> Stamp {
+        // SAFETY: the field belongs to the `Runnable`.
+        (self.0.header().queued).with_mut(|stamp| unsafe { stamp.replace(new) })
+    }
+
+    /// Whether the task was sampled or its thread has a recorder. One branch serves for both.
+    #[inline(always)]
+    fn is_observed(&self) -> bool {
+        // SAFETY: the field belongs to the `Runnable`.
+        let stamp = self.0.header().queued.with(|stamp| unsafe { *stamp });
+        let recorder = context::with_recorder(|r| r.map_or(0, |r| std::ptr::from_ref(r).addr()));
+        stamp.bits() | recorder != 0
+    }
+
+    /// Runs the task's `code` where diagnostics see it.
+    #[cold]
+    #[inline(never)]
+    fn observe<A, R>(&mut self, argument: A, code: impl FnOnce(A) -> R) -> R {
+        let queued = self.replace_stamp(Stamp::default());
+        diagnostics::observed(self.id(), self.location(), queued, || code(argument))
     }
 
     /// False if the list is closed.
@@ -174,7 +214,11 @@ impl Drop for Runnable {
     fn drop(&mut self) {
         let raw = self.0;
         // SAFETY: the `Runnable` has the stage, and is on a thread that may use it.
-        context::as_task(self.id(), || unsafe { (raw.header().vtable.cancel)(raw.0) });
+        let cancel = |raw: RawTask| unsafe { (raw.header().vtable.cancel)(raw.0) };
+        context::as_task(self.id(), || match self.is_observed() {
+            false => cancel(raw),
+            true => self.observe(raw, cancel),
+        });
         self.complete();
     }
 }

@@ -141,6 +141,10 @@ impl State {
         }
     }
 
+    pub(super) fn is_scheduled(&self) -> bool {
+        self.0.load(Relaxed) & SCHEDULED != 0
+    }
+
     #[inline]
     pub(super) fn progress(&self) -> Progress {
         match self.0.load(Acquire) {

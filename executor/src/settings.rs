@@ -1,0 +1,181 @@
+//! Every environment variable: its name, the forms that it takes, and how it is read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::config::{BuildError, MAX_PROCS};
+use crate::diagnostics::DumpSignal;
+
+const PREFIX: &str = "UNSTALL_";
+/// Left for test programs' own variables.
+const FREE_PREFIX: &str = "UNSTALL_TEST_";
+
+pub(crate) const PROC_COUNT: &str = "a whole number from 1 to 1024";
+const NUMBER: &str = "a whole number";
+const SWITCH: &str = "on or off (or 1 or 0, true or false, yes or no)";
+const PERIOD: &str = "a duration from 100us to 24h, with its unit, such as 500us, 20ms or 2s";
+
+pub(crate) struct Variable<T> {
+    name: &'static str,
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+macro_rules! variables {
+    ($($name:ident: $type:ty = $parse:expr, $expected:expr;)*) => {
+        $(pub(crate) const $name: Variable<$type> = Variable {
+            name: concat!("UNSTALL_", stringify!($name)),
+            expected: $expected,
+            parse: $parse,
+        };)*
+        const NAMES: &[&str] = &[$($name.name),*];
+    };
+}
+
+variables! {
+    PROCS: usize = procs, PROC_COUNT;
+    HANDOFF: bool = switch, SWITCH;
+    MAX_BLOCKED_THREADS: usize = number, NUMBER;
+    CHAOS: u64 = number, NUMBER;
+    STALLS: Stalls = stalls, STALL_FORMS;
+    STALL_THRESHOLD: Duration = period, PERIOD;
+    STRICT: Duration = period, PERIOD;
+    SCHEDTRACE: Duration = period, PERIOD;
+    TIMELINE: PathBuf = |text| Some(text.into()), "the path of a file, in UTF-8";
+    TIMELINE_POLLS: usize = |text| number(text).filter(|polls| *polls > 0), "a whole number from 1";
+    DUMP: DumpSignal = signal, "SIGQUIT, SIGUSR1 or SIGUSR2";
+    DEADLOCKS: bool = switch, SWITCH;
+    SCAVENGE: bool = switch, SWITCH;
+    UPKEEP_INTERVAL: Duration = period, PERIOD;
+}
+
+pub(crate) const TOKIO_WORKER_THREADS: Variable<usize> = Variable {
+    name: "TOKIO_WORKER_THREADS",
+    ..PROCS
+};
+
+/// The variables that concern an executor, as they were when it was built.
+pub(crate) struct Environment(BTreeMap<&'static str, OsString>);
+
+impl Environment {
+    /// Fails on a name that is not ours, which is most likely a typing error.
+    pub(crate) fn capture() -> Result<Self, BuildError> {
+        let mut values = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            let mut known = NAMES.iter().chain([&TOKIO_WORKER_THREADS.name]);
+            if let Some(known) = known.find(|known| **known == name) {
+                values.insert(*known, value);
+            } else if name.starts_with(PREFIX)
+                && !name.starts_with(FREE_PREFIX)
+                && !value.is_empty()
+            {
+                return Err(BuildError::Unknown {
+                    name: name.into(),
+                    known: NAMES,
+                });
+            }
+        }
+        Ok(Self(values))
+    }
+
+    /// Reads a variable, ignoring surrounding spaces. An empty one counts as unset.
+    pub(crate) fn read<T>(&self, variable: &Variable<T>) -> Result<Option<T>, BuildError> {
+        let Some(value) = self.0.get(variable.name) else {
+            return Ok(None);
+        };
+        let parsed = match value.to_str().map(str::trim) {
+            Some("") => return Ok(None),
+            text => text.and_then(variable.parse),
+        };
+        let error =
+            || BuildError::setting(variable.name, value.to_string_lossy(), variable.expected);
+        parsed.map(Some).ok_or_else(error)
+    }
+
+    /// Reads a variable into a setting that the builder left open. It must be valid either way.
+    pub(crate) fn fill<T>(
+        &self,
+        setting: &mut Option<T>,
+        variable: &Variable<T>,
+    ) -> Result<(), BuildError> {
+        *setting = setting.take().or(self.read(variable)?);
+        Ok(())
+    }
+}
+
+fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.parse().ok()
+}
+
+fn procs(text: &str) -> Option<usize> {
+    number(text).filter(|procs| (1..=MAX_PROCS).contains(procs))
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "on" | "1" | "true" | "yes" => Some(true),
+        "off" | "0" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn is_period(period: &Duration) -> bool {
+    (Duration::from_micros(100)..=Duration::from_secs(24 * 3600)).contains(period)
+}
+
+fn period(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(is_period)
+}
+
+/// Checks a duration that was given to the builder method `name`.
+pub(crate) fn check_period(name: &str, period: Option<Duration>) -> Result<(), BuildError> {
+    match period.filter(|period| !is_period(period)) {
+        Some(bad) => Err(BuildError::setting(
+            name,
+            format!("{bad:?}"),
+            "from 100us to 24h",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn signal(text: &str) -> Option<DumpSignal> {
+    match text.to_ascii_uppercase().trim_start_matches("SIG") {
+        "QUIT" => Some(DumpSignal::Quit),
+        "USR1" => Some(DumpSignal::User1),
+        "USR2" => Some(DumpSignal::User2),
+        _ => None,
+    }
+}
+
+const STALL_FORMS: &str = if cfg!(feature = "tracing") {
+    "off, on, lines, tracing, or several of the last three with commas between"
+} else {
+    "off, on or lines (tracing needs the Cargo feature of that name)"
+};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stalls {
+    pub(crate) stderr: bool,
+    pub(crate) tracing: bool,
+    pub(crate) lines: bool,
+}
+
+fn stalls(text: &str) -> Option<Stalls> {
+    let mut stalls = Stalls::default();
+    if switch(text) == Some(false) {
+        return Some(stalls);
+    }
+    for word in text.to_ascii_lowercase().split(',').map(str::trim) {
+        match word {
+            "lines" => stalls.lines = true,
+            "tracing" if cfg!(feature = "tracing") => stalls.tracing = true,
+            _ => stalls.stderr = switch(word).filter(|on| *on)?,
+        }
+    }
+    stalls.stderr |= !stalls.tracing;
+    Some(stalls)
+}
