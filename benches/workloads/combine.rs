@@ -47,7 +47,8 @@ fn select(params: Params) -> f64 {
 fn join(params: Params) -> f64 {
     time_laps!(params, {
         for _ in 0..params.size {
-            black_box(rt::join!(opaque(), opaque(), opaque()));
+            let (a, b, c) = rt::join!(opaque(), opaque(), opaque());
+            black_box(a + b + c);
         }
     })
 }

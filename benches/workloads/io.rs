@@ -1,11 +1,11 @@
-//! The I/O utilities, on streams in memory.
+//! The I/O utilities, mostly on streams in memory.
 
 #[path = "shared/laps.rs"]
 mod laps;
 
 use std::hint::black_box;
 
-use harness::{Params, Target, Workload};
+use harness::{Params, Target, Uses, Workload};
 use laps::time_laps;
 use rt::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 
@@ -22,6 +22,7 @@ fn main() {
         workload("io/write-u32", write_numbers, 10_000, "number"),
         workload("io/read-to-end", read_to_end, 1_000, "stream"),
         workload("io/copy", copy, 1_000, "page"),
+        workload("io/copy-socket", copy_socket, 1_000, "page").uses(Uses::Io),
         workload("io/duplex-ping-pong", ping_pong, 1_000, "round trip"),
     ]);
 }
@@ -78,6 +79,15 @@ fn copy(params: Params) -> f64 {
     time_laps!(params, {
         black_box(&mut copied).clear();
         io::copy(&mut &data[..], &mut copied).await.unwrap();
+    })
+}
+
+fn copy_socket(params: Params) -> f64 {
+    time_laps!(params, {
+        let (mut near, mut far) = rt::net::UnixStream::pair().unwrap();
+        let len = params.size as u64 * 4096;
+        rt::spawn(async move { io::copy(&mut io::repeat(1).take(len), &mut far).await });
+        assert_eq!(io::copy(&mut near, &mut io::sink()).await.unwrap(), len);
     })
 }
 

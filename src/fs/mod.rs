@@ -5,9 +5,12 @@
 //! panic outside an executor.
 //!
 //! A few calls finish inside the caller's poll when the kernel can answer from memory: metadata,
-//! opening a regular file for reading, seeks, and reads of up to 256 KiB. That takes Linux 5.12 and
-//! a local filesystem (ext2-4, XFS, Btrfs, F2FS or tmpfs). FIFOs, devices, and network, FUSE and
-//! overlay filesystems always use the pool, so a timeout around them can fire.
+//! opening a regular file for reading, seeks, and reads of up to 256 KiB (where `RWF_NOWAIT`
+//! works). That takes Linux 5.12 and a local filesystem: ext2-4, XFS, Btrfs, F2FS or tmpfs.
+//!
+//! FIFOs, devices, and network, FUSE and overlay filesystems always use the pool, so a timeout
+//! around them can fire. The kernel offers no way to decline a wait on a `fanotify` scanner or on
+//! the journal, when it updates an access time; those count as stalls like any other.
 
 mod dir;
 mod file;

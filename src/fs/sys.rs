@@ -167,13 +167,12 @@ pub(super) enum Contents {
 
 pub(super) fn read(path: &Path) -> Attempt<Contents> {
     with_regular(path, |file, len| {
-        if len >= INLINE_LIMIT as u64 {
+        if len > INLINE_LIMIT as u64 {
             return Some(Contents::Unread(file));
         }
-        // With a byte to spare, a short read shows that the end was reached.
-        let mut bytes = vec![0; len as usize + 1];
+        // Whatever is appended after the glance might as well have come after the read.
+        let mut bytes = vec![0; len as usize];
         match read_cached(&file, &mut bytes).ok()? {
-            Cached::Read(count) if count == bytes.len() => None,
             Cached::Read(count) => {
                 bytes.truncate(count);
                 Some(Contents::Whole(bytes))

@@ -68,6 +68,9 @@ macro_rules! __join {
                         finished &= $crate::__join!(@poll $mode $slot cx);
                     }
                 )+
+                if first == 0 {
+                    break;
+                }
             }
             if !finished {
                 return ::core::task::Poll::Pending;

@@ -61,9 +61,7 @@ impl<T: 'static> LocalKey<T> {
     /// If called from inside [`with`](Self::with) on the same key.
     #[track_caller]
     pub fn sync_scope<F: FnOnce() -> R, R>(&'static self, value: T, f: F) -> R {
-        let mut value = Some(value);
-        let _entered = self.enter(&mut value);
-        f()
+        self.inside(&mut Some(value), f)
     }
 
     /// Lends the value to `f`.
@@ -87,38 +85,34 @@ impl<T: 'static> LocalKey<T> {
 
     #[inline]
     #[track_caller]
-    fn enter<'a>(&'static self, value: &'a mut Option<T>) -> Entered<'a, T> {
-        match self.try_enter(value) {
-            Ok(entered) => entered,
+    fn inside<R>(&'static self, value: &mut Option<T>, f: impl FnOnce() -> R) -> R {
+        match self.try_inside(value, f) {
+            Ok(result) => result,
             Err(when) => panic!("cannot enter a task-local scope {when}"),
         }
     }
 
+    /// Calls `f` with `value` swapped into the slot. The error ends a sentence that says why not.
     #[inline]
-    fn try_enter<'a>(&'static self, value: &'a mut Option<T>) -> Result<Entered<'a, T>, Refusal> {
-        self.swap(value)?;
-        Ok(Entered {
-            key: self,
-            outer: value,
-        })
-    }
-
-    #[inline]
-    fn swap(&'static self, value: &mut Option<T>) -> Result<(), Refusal> {
-        let swapped = self.0.try_with(|slot| {
-            let current = slot.try_borrow_mut();
-            current.map(|mut current| mem::swap(&mut *current, value))
+    fn try_inside<R>(
+        &'static self,
+        value: &mut Option<T>,
+        f: impl FnOnce() -> R,
+    ) -> Result<R, &'static str> {
+        let entered = self.0.try_with(|slot| {
+            let Ok(mut current) = slot.try_borrow_mut() else {
+                return Err("while the task-local storage is borrowed");
+            };
+            mem::swap(&mut *current, value);
+            drop(current);
+            let _restore = Restore { slot, outer: value };
+            Ok(f())
         });
-        swapped
-            .or(Err(
-                "during or after destruction of the underlying thread-local",
-            ))?
-            .or(Err("while the task-local storage is borrowed"))
+        entered.unwrap_or(Err(
+            "during or after destruction of the underlying thread-local",
+        ))
     }
 }
-
-/// Why a scope cannot be entered, as the end of a sentence.
-type Refusal = &'static str;
 
 impl<T: Clone + 'static> LocalKey<T> {
     /// Clones the value.
@@ -144,16 +138,15 @@ impl<T: 'static> fmt::Debug for LocalKey<T> {
 }
 
 /// Puts the enclosing scope's value back, even after a panic.
-struct Entered<'a, T: 'static> {
-    key: &'static LocalKey<T>,
+struct Restore<'a, T> {
+    slot: &'a RefCell<Option<T>>,
     outer: &'a mut Option<T>,
 }
 
-impl<T> Drop for Entered<'_, T> {
+impl<T> Drop for Restore<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        let restored = self.key.swap(self.outer);
-        restored.expect("a borrow that began in a scope ends in it");
+        mem::swap(&mut *self.slot.borrow_mut(), self.outer);
     }
 }
 
@@ -175,8 +168,7 @@ pin_project_lite::pin_project! {
             let mut this = this.project();
             if mem::needs_drop::<F>() && this.future.is_some() {
                 // If the scope cannot be entered, the future is dropped outside it.
-                let _entered = this.key.try_enter(this.value);
-                this.future.set(None);
+                let _ = this.key.try_inside(this.value, || this.future.set(None));
             }
         }
     }
@@ -197,15 +189,14 @@ impl<T: 'static, F: Future> Future for TaskLocalFuture<T, F> {
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
-        let _entered = this.key.enter(this.value);
-        let Some(future) = this.future.as_mut().as_pin_mut() else {
-            panic!("`TaskLocalFuture` polled after completion");
-        };
-        let polled = future.poll(cx);
-        if polled.is_ready() {
-            this.future.set(None);
-        }
-        polled
+        let polled = this.key.inside(this.value, || {
+            let polled = this.future.as_mut().as_pin_mut()?.poll(cx);
+            if polled.is_ready() {
+                this.future.set(None);
+            }
+            Some(polled)
+        });
+        polled.expect("`TaskLocalFuture` polled after completion")
     }
 }
 

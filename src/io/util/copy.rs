@@ -12,14 +12,15 @@ use super::write_ext::nonzero;
 use crate::bridge::coop;
 use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
-/// The size to which a default buffer grows while the reader keeps filling it.
+/// The size to which a default buffer grows while the reader keeps filling it. That saves
+/// system calls; between streams in memory, a buffer that fits the first-level cache is faster.
 const BULK_CAPACITY: usize = 64 * 1024;
 
 /// Writes the rest of `reader` to `writer`, flushes it, and yields the number of bytes.
 ///
 /// `writer` is also flushed whenever `reader` has to wait, since the next bytes may depend on the
-/// last ones arriving. Interrupted reads and writes are retried. The buffer has 8 KiB, or 64 KiB
-/// while the reader keeps filling it; what it holds is lost on an error or a cancellation.
+/// last ones arriving. Interrupted reads and writes are retried. The buffer has 8 KiB, and may
+/// grow to 64 KiB during a bulk transfer; what it holds is lost on an error or a cancellation.
 pub async fn copy<'a, R, W>(reader: &'a mut R, writer: &'a mut W) -> io::Result<u64>
 where
     R: AsyncRead + Unpin + ?Sized,
@@ -134,6 +135,8 @@ struct Pump {
     unflushed: bool,
     /// A terminal can yield more after its end, so the reader is not asked again.
     ended: bool,
+    /// Whether either stream has ever been pending, and so is more than memory.
+    has_waited: bool,
 }
 
 impl Pump {
@@ -147,7 +150,8 @@ impl Pump {
         while !self.ended {
             // Streams in memory spend no budget themselves, and may never end.
             ready!(coop::poll_budget_available(cx));
-            let polled = source.poll_bytes(cx);
+            let polled = source.poll_bytes(cx, self.has_waited);
+            self.has_waited |= polled.is_pending();
             if polled.is_pending() && self.unflushed {
                 ready!(writer.as_mut().poll_flush(cx))?;
                 self.unflushed = false;
@@ -155,7 +159,9 @@ impl Pump {
             let bytes = or_retry!(polled);
             self.ended = bytes.is_empty();
             if !self.ended {
-                let count = nonzero(or_retry!(writer.as_mut().poll_write(cx, bytes)))?;
+                let polled = writer.as_mut().poll_write(cx, bytes);
+                self.has_waited |= polled.is_pending();
+                let count = nonzero(or_retry!(polled))?;
                 assert!(count <= bytes.len(), "the writer took more than it got");
                 source.discard(count);
                 self.total += count as u64;
@@ -169,12 +175,12 @@ impl Pump {
 
 /// Where a pump gets its bytes: `AsyncBufRead` without the reading.
 trait Source {
-    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>>;
+    fn poll_bytes(&mut self, cx: &mut Context<'_>, may_resize: bool) -> Poll<io::Result<&[u8]>>;
     fn discard(&mut self, count: usize);
 }
 
 impl<R: AsyncBufRead + ?Sized> Source for Pin<&mut R> {
-    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+    fn poll_bytes(&mut self, cx: &mut Context<'_>, _: bool) -> Poll<io::Result<&[u8]>> {
         self.as_mut().poll_fill_buf(cx)
     }
 
@@ -184,9 +190,11 @@ impl<R: AsyncBufRead + ?Sized> Source for Pin<&mut R> {
 }
 
 impl<R: AsyncRead + Unpin + ?Sized> Source for (&mut Buffer, &mut R) {
-    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+    fn poll_bytes(&mut self, cx: &mut Context<'_>, may_resize: bool) -> Poll<io::Result<&[u8]>> {
         let (buffer, reader) = self;
-        buffer.adapt();
+        if may_resize {
+            buffer.adapt();
+        }
         buffer.window.poll_fill(Pin::new(&mut **reader), cx)
     }
 
