@@ -4,7 +4,6 @@
 //! [`Receiver::borrow_and_update`] after [`Receiver::changed`], or it may handle a value twice.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::pin;
 use std::sync::PoisonError;
@@ -15,7 +14,9 @@ use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use unstall_primitives::{Arc, RwLock, RwLockReadGuard};
 
 use self::error::{RecvError, SendError};
-use super::raw::{Channel, SenderCount, State, Strong, WaitQueue, Waiter, WakeList, budgeted};
+use super::raw::{
+    Channel, SenderCount, State, Strong, WaitQueue, Waiter, WakeList, budgeted, poll_fn,
+};
 
 /// The errors of a watch channel.
 pub mod error {

@@ -7,7 +7,6 @@
 pub mod error;
 mod ring;
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Poll, ready};
 
@@ -15,7 +14,7 @@ use unstall_primitives::Arc;
 
 use self::error::{RecvError, SendError, TryRecvError};
 use self::ring::Ring;
-use super::raw::{Strong, Waiter, Weak, budgeted};
+use super::raw::{Strong, Waiter, Weak, budgeted, poll_fn};
 use crate::bridge::wait;
 
 /// Sends values and makes receivers. The channel closes when the last clone is dropped.

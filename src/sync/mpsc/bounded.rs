@@ -1,6 +1,5 @@
 //! The handles of a channel with a capacity.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
@@ -11,7 +10,7 @@ use super::error::{SendError, TrySendError};
 use super::{OwnedPermit, Permit, PermitIterator};
 use crate::bridge::{coop, wait};
 use crate::sync::Semaphore;
-use crate::sync::raw::{Claim, Pool};
+use crate::sync::raw::{Claim, Pool, poll_fn};
 
 /// Sends to a [`Receiver`]. The channel closes when the last clone is dropped.
 ///

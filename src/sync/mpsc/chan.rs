@@ -317,8 +317,12 @@ impl<T> Chan<T, true> {
     /// Takes `permits` and returns with the lock held.
     #[inline]
     fn admit(&self, permits: usize) -> Result<LockedTail<'_, T>, TryAcquireError> {
-        if self.known_room() < permits && self.room() < permits && !self.is_closed() {
-            return Err(TryAcquireError::NoPermits);
+        if self.known_room() < permits {
+            // Refusing needs no lock, and while there is a line, no look at the receiver's `head`.
+            let state = self.tail.state();
+            if !state.flag() && (state.has_waiters() || self.room() < permits) {
+                return Err(TryAcquireError::NoPermits);
+            }
         }
         let tail = self.tail.lock();
         if tail.state().flag() {

@@ -39,7 +39,7 @@ macro_rules! common_methods {
             ///
             /// `None` means that the channel is closed and empty, and no permit is left to send with.
             pub async fn recv(&mut self) -> Option<T> {
-                std::future::poll_fn(|cx| self.0.poll_recv(cx)).await
+                crate::sync::raw::poll_fn(|cx| self.0.poll_recv(cx)).await
             }
 
             /// Waits for a value, appends it and any behind it to `buffer`, at most `limit` in all,
@@ -47,7 +47,7 @@ macro_rules! common_methods {
             ///
             /// Zero means that `limit` is zero, or that [`Self::recv`] would return `None`.
             pub async fn recv_many(&mut self, buffer: &mut Vec<T>, limit: usize) -> usize {
-                std::future::poll_fn(|cx| self.0.poll_recv_many(cx, buffer, limit)).await
+                crate::sync::raw::poll_fn(|cx| self.0.poll_recv_many(cx, buffer, limit)).await
             }
 
             /// Takes the next value if one has been sent.

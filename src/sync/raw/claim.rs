@@ -108,7 +108,7 @@ impl<'a, P: Pool> Claim<'a, P> {
                     return Poll::Pending;
                 }
             }
-            Stage::Collecting => _ = ready!(this.waiter.poll(Some(waker))),
+            Stage::Collecting => ready!(this.waiter.poll(Some(waker))),
             Stage::Full => {}
         }
         // Only closing dismisses a waiter that still lacks permits.

@@ -7,6 +7,7 @@ mod wait_queue;
 mod wakers;
 mod word_lock;
 
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 pub(crate) use claim::{Claim, Pool};
@@ -17,6 +18,25 @@ pub(crate) use wakers::{WakeList, WakerId};
 pub(crate) use word_lock::{WordGuard, WordLock};
 
 use crate::bridge::coop;
+
+/// [`std::future::poll_fn`], but always inlined, so that results stay in registers.
+#[inline]
+pub(super) fn poll_fn<T, F: FnMut(&mut Context<'_>) -> Poll<T>>(poll: F) -> PollFn<F> {
+    PollFn(poll)
+}
+
+pub(super) struct PollFn<F>(F);
+
+impl<F> Unpin for PollFn<F> {}
+
+impl<T, F: FnMut(&mut Context<'_>) -> Poll<T>> Future for PollFn<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        (self.0)(cx)
+    }
+}
 
 /// Calls `poll` if the task has budget left, and charges for it if it is ready.
 #[inline]

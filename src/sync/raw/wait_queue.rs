@@ -16,7 +16,6 @@
 //! with `Release`. The waiter reads it with `Acquire`, and may then finish, and free the node,
 //! without taking the lock.
 
-use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -25,11 +24,11 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker, ready};
 
 use unstall_primitives::UnsafeCell;
-use unstall_primitives::atomic::AtomicUsize;
+use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use unstall_primitives::list::{Linked, Links, List};
 
-use super::{WakeList, WakerId, WordGuard, WordLock};
+use super::{WakeList, WakerId, WordGuard, WordLock, poll_fn};
 
 const OCCUPIED: u64 = 1 << 1;
 const FLAG: u64 = 1 << 2;
@@ -77,15 +76,30 @@ struct Node {
     waker: ManuallyDrop<UnsafeCell<Option<Waker>>>,
     /// A number passed between the waiter and whoever serves it, such as the permits it lacks.
     note: UnsafeCell<usize>,
-    /// Zero or one. A `bool` would leave padding, which makes the compiler copy a new future
-    /// through the stack in overlapping pieces, and that costs more than locking does.
-    in_line: AtomicUsize,
+    in_line: AtomicBool,
 }
 
 // SAFETY: `in_line` and the queue's lock give the cells to one thread at a time.
 unsafe impl Sync for Node {}
 impl UnwindSafe for Node {}
 impl RefUnwindSafe for Node {}
+
+impl Node {
+    #[inline]
+    fn new() -> Self {
+        Self {
+            links: Links::new(),
+            waker: ManuallyDrop::new(UnsafeCell::new(None)),
+            note: UnsafeCell::new(0),
+            in_line: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    fn is_in_line(&self) -> bool {
+        self.in_line.load(Acquire)
+    }
+}
 
 // SAFETY: it is always the same field.
 unsafe impl Linked for Node {
@@ -236,7 +250,7 @@ impl<D> Locked<'_, D> {
                 self.0.word &= !OCCUPIED;
             }
             let waker = node.as_ref().waker.with_mut(|waker| (*waker).take());
-            node.as_ref().in_line.store(0, Release);
+            node.as_ref().in_line.store(false, Release);
             waker
         }
     }
@@ -282,25 +296,20 @@ unsafe impl<D> QueueRef for &WaitQueue<D> {
 /// A future's place in a line. Dropping it leaves the line.
 pub(crate) struct Waiter<Q: QueueRef> {
     queue: Q,
-    node: Node,
+    /// Made on the first try to join. Most futures never wait, and moving a ready-made node into
+    /// place would cost them more than their locking does.
+    node: Option<Node>,
     /// The waker in the node, while the node is in line.
-    waker_id: WakerId,
+    waker_id: Option<WakerId>,
 }
 
 impl<Q: QueueRef> Waiter<Q> {
     #[inline]
     pub(crate) fn new(queue: Q) -> Self {
-        let node = Node {
-            links: Links::new(),
-            waker: ManuallyDrop::new(UnsafeCell::new(None)),
-            note: UnsafeCell::new(0),
-            in_line: AtomicUsize::new(0),
-        };
-        let waker_id = WakerId::default();
         Self {
             queue,
-            node,
-            waker_id,
+            node: None,
+            waker_id: None,
         }
     }
 
@@ -313,16 +322,21 @@ impl<Q: QueueRef> Waiter<Q> {
     /// note, says so. Returns whether it joined.
     #[inline]
     pub(crate) fn join(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         waker: Option<&Waker>,
         must_wait: impl FnOnce(&mut Locked<'_, Q::Data>, &mut usize) -> bool,
     ) -> bool {
-        assert!(!self.is_in_line(), "a waiter joined a line twice");
+        assert!(
+            self.node_in_line().is_none(),
+            "a waiter joined a line twice"
+        );
+        // SAFETY: nothing is moved, and the old node is in no line.
+        let this = unsafe { self.get_unchecked_mut() };
+        this.waker_id = waker.map(WakerId::of);
+        let node = &*this.node.insert(Node::new());
+        // Declared first, so that an unused waker is dropped after the lock.
         let mut spare = waker.cloned();
-        self.as_mut().remember(waker);
-        let node = &self.node;
-        // Declared after `spare`, so that an unused waker is dropped after the lock.
-        let mut locked = self.queue().lock();
+        let mut locked = this.queue.queue().lock();
         // SAFETY: out of line, the node is ours. It is pinned, and `drop` takes it out again.
         unsafe {
             if !node
@@ -331,26 +345,23 @@ impl<Q: QueueRef> Waiter<Q> {
             {
                 return false;
             }
-            // Dismissal emptied the slot, so there is nothing to drop.
             node.waker.with_mut(|slot| slot.write(spare.take()));
-            node.in_line.store(1, Relaxed);
+            node.in_line.store(true, Relaxed);
             locked.0.line.push_back(NonNull::from(node));
         }
         locked.0.word |= OCCUPIED;
         true
     }
 
-    /// Returns the note if the waiter is out of line, and otherwise leaves `waker` to be woken.
+    /// Ready if the waiter is out of line. Otherwise it leaves `waker` to be woken.
     #[inline]
-    pub(crate) fn poll(self: Pin<&mut Self>, waker: Option<&Waker>) -> Poll<usize> {
-        if self.is_in_line() {
-            match waker {
-                Some(waker) if WakerId::of(waker) != self.waker_id => self.replace_waker(waker),
-                _ => Poll::Pending,
-            }
-        } else {
-            // SAFETY: out of line, the node is ours.
-            Poll::Ready(self.node.note.with(|note| unsafe { *note }))
+    pub(crate) fn poll(self: Pin<&mut Self>, waker: Option<&Waker>) -> Poll<()> {
+        if self.node_in_line().is_none() {
+            return Poll::Ready(());
+        }
+        match waker {
+            Some(waker) if Some(WakerId::of(waker)) != self.waker_id => self.replace_waker(waker),
+            _ => Poll::Pending,
         }
     }
 
@@ -377,54 +388,48 @@ impl<Q: QueueRef> Waiter<Q> {
         }
     }
 
-    /// Leaves the line, if still in it. Returns the note, and the waker for the caller to drop once
-    /// it has passed on whatever the waiter was given.
+    /// Leaves the line, if still in it. Returns the note, which starts at zero, and the waker for
+    /// the caller to drop once it has passed on whatever the waiter was given.
     #[inline]
     pub(crate) fn leave(self: Pin<&mut Self>) -> (usize, Option<Waker>) {
         let waker = self.step_out();
         // SAFETY: out of line, the node is ours.
-        (self.node.note.with(|note| unsafe { *note }), waker)
+        let note = |node: &Node| node.note.with(|note| unsafe { *note });
+        (self.node.as_ref().map_or(0, note), waker)
     }
 
     #[inline]
-    fn is_in_line(&self) -> bool {
-        self.node.in_line.load(Acquire) != 0
-    }
-
-    #[inline]
-    fn remember(self: Pin<&mut Self>, waker: Option<&Waker>) {
-        // SAFETY: nothing is moved.
-        unsafe { self.get_unchecked_mut() }.waker_id = waker.map(WakerId::of).unwrap_or_default();
+    fn node_in_line(&self) -> Option<&Node> {
+        self.node.as_ref().filter(|node| node.is_in_line())
     }
 
     #[cold]
-    fn replace_waker(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<usize> {
+    fn replace_waker(self: Pin<&mut Self>, waker: &Waker) -> Poll<()> {
         let mut spare = Some(waker.clone());
-        self.as_mut().remember(Some(waker));
-        let _locked = self.queue().lock();
-        if !self.is_in_line() {
-            // SAFETY: out of line, the node is ours.
-            return Poll::Ready(self.node.note.with(|note| unsafe { *note }));
-        }
+        // SAFETY: nothing is moved.
+        let this = unsafe { self.get_unchecked_mut() };
+        this.waker_id = Some(WakerId::of(waker));
+        let _locked = this.queue().lock();
+        let Some(node) = this.node_in_line() else {
+            return Poll::Ready(());
+        };
         // SAFETY: the node is in line and we hold the lock. `spare` outlives the lock.
-        self.node
-            .waker
+        node.waker
             .with_mut(|slot| unsafe { std::ptr::swap(slot, &mut spare) });
         Poll::Pending
     }
 
     #[inline]
     fn step_out(&self) -> Option<Waker> {
-        self.is_in_line().then(|| self.unlink())?
+        self.node_in_line().and_then(|_| self.unlink())
     }
 
+    #[cold]
     fn unlink(&self) -> Option<Waker> {
         let mut locked = self.queue().lock();
-        if !self.is_in_line() {
-            return None;
-        }
+        let node = self.node_in_line()?;
         // SAFETY: the node only ever joins this line, and is still in it.
-        unsafe { locked.dismiss(NonNull::from(&self.node)) }
+        unsafe { locked.dismiss(NonNull::from(node)) }
     }
 }
 
