@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::future::{pending, ready};
 use std::panic::catch_unwind;
+use std::rc::Rc;
 
 use unstall::task::yield_now;
 use unstall::{join, pin, select, task_local, try_join};
@@ -55,16 +56,16 @@ fn select_passes_over_guards_mismatches_and_cfgs() {
 #[test]
 fn select_drops_the_losers_before_the_handler() {
     run(async {
-        let log = RefCell::new(Vec::new());
-        let (held, kept) = (log.borrow_mut(), async { 5 });
+        let shared = Rc::new(());
+        let (held, kept) = (Rc::clone(&shared), async { 5 });
         pin!(kept);
         select! {
             biased;
-            () = async move { let _held = held; pending().await } => {}
-            () = ready(()) => log.borrow_mut().push("handler"),
+            () = async move { let _held = held; pending().await } => unreachable!(),
+            () = ready(()) => assert_eq!(Rc::strong_count(&shared), 1),
             _ = &mut kept => unreachable!(),
         }
-        assert_eq!((log.take(), kept.await), (vec!["handler"], 5));
+        assert_eq!(kept.await, 5);
     });
 }
 
