@@ -101,7 +101,12 @@ impl Pool {
             state.threads -= 1;
             state.starting -= 1;
             self.short_of_threads.store(true, Relaxed);
+            let closed = state.closed;
             drop(state);
+            if closed {
+                // It left the mandatory jobs to this thread, and nobody will try again.
+                return self.close();
+            }
             handle.retry_later();
         }
     }

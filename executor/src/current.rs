@@ -8,7 +8,7 @@ use unstall_netpoll::{Poller, TimerQueue, Timers};
 use crate::diagnostics::{self, Activity};
 use crate::handle::Handle;
 use crate::task::{self, JoinHandle, Runnable};
-use crate::{context, coop};
+use crate::{context, coop, driver};
 
 /// Starts a task on the current executor. It runs whether or not the handle is awaited, and a panic
 /// in it reaches only the handle.
@@ -119,7 +119,10 @@ pub fn try_current_poller() -> Option<Arc<Poller>> {
 
 fn poller_of(handle: &Handle) -> Option<Arc<Poller>> {
     let shared = handle.shared();
-    shared.config.io.then(|| Arc::clone(&shared.driver.poller))
+    shared
+        .config
+        .io
+        .then(|| driver::for_sources(&shared.driver.poller))
 }
 
 /// Lends `f` the current executor's timers and this P's queue. `f` must run no user code.

@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use unstall_netpoll::{ClockMode, Events, Poller, Timers};
+#[cfg(not(unstall_loom))]
+pub(crate) use unstall_netpoll::Poller;
+use unstall_netpoll::{ClockMode, Events, Timers};
 
+#[cfg(unstall_loom)]
+pub(crate) use crate::model::Poller;
 use crate::unwind;
 
 pub(crate) struct Driver {
@@ -18,7 +22,7 @@ impl Driver {
     pub(crate) fn new(timer_queues: usize, clock: ClockMode) -> io::Result<Self> {
         let poller = Poller::new()?;
         Ok(Self {
-            timers: Timers::new(timer_queues, Arc::clone(&poller), clock),
+            timers: Timers::new(timer_queues, for_sources(&poller), clock),
             poller,
         })
     }
@@ -52,4 +56,12 @@ impl Driver {
             .into_iter()
             .for_each(|waker| unwind::contain(|| waker.wake()));
     }
+}
+
+/// The poller that sockets and timers register with. Under loom nobody waits in that one.
+#[inline]
+pub(crate) fn for_sources(poller: &Arc<Poller>) -> Arc<unstall_netpoll::Poller> {
+    #[cfg(unstall_loom)]
+    let poller = &poller.real;
+    Arc::clone(poller)
 }

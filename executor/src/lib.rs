@@ -27,6 +27,8 @@ mod local;
 mod local_set;
 mod mailbox;
 mod metrics;
+#[cfg(unstall_loom)]
+mod model;
 mod multi;
 mod park;
 mod queue;

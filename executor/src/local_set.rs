@@ -6,13 +6,16 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
+#[cfg(not(unstall_loom))]
 use atomic_waker::AtomicWaker;
 
 use crate::handle::{ExecutorId, Handle};
 use crate::local::{LocalQueue, Surroundings};
 use crate::metrics::ProcCounters;
+#[cfg(unstall_loom)]
+use crate::model::AtomicWaker;
 use crate::queue::SharedQueue;
 use crate::task::{self, Home, JoinHandle, Runnable, Schedule, TaskList};
 use crate::{Executor, context, coop, unwind};
@@ -48,9 +51,9 @@ struct Remote {
 }
 
 impl Schedule for Remote {
-    fn schedule(self: Arc<Self>, task: Runnable) {
+    fn schedule(self: Arc<Self>, task: Runnable) -> Option<Waker> {
         self.queue.extend([task]);
-        self.waker.wake();
+        self.waker.take()
     }
 }
 

@@ -66,6 +66,11 @@ impl<T> Mailbox<T> {
         spinner: &mut Spinner,
         timeout: Option<Duration>,
     ) -> Option<T> {
+        if cfg!(unstall_loom) && timeout.is_some_and(|timeout| timeout <= Duration::from_secs(1)) {
+            // loom has no clock. A tick passes once others have had a turn, and a longer wait never.
+            unstall_primitives::thread::yield_now();
+            return self.try_receive();
+        }
         let peek = || {
             self.full
                 .load(Relaxed)

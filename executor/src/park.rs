@@ -6,12 +6,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
-use unstall_netpoll::Poller;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, AtomicU8, fence};
 use unstall_sysmon::Intent;
 
 use crate::diagnostics::{self, Activity};
+use crate::driver::Poller;
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::{context, coop};

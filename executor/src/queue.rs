@@ -72,18 +72,19 @@ impl SharedQueue {
         self.pop_batch(1, |_| {})
     }
 
-    /// Takes up to `limit` tasks: returns the first and gives the others to `rest`.
+    /// Takes up to `limit` tasks: returns the first and gives the others to `rest`, which runs
+    /// outside the lock.
     #[inline]
     pub(crate) fn pop_batch(&self, limit: usize, rest: impl FnMut(Runnable)) -> Option<Runnable> {
         if self.is_empty() {
             return None;
         }
-        self.change(|state| {
+        let (first, others) = self.change(|state| {
             let mut batch = state.tasks.drain(..limit.min(state.tasks.len()));
-            let first = batch.next();
-            batch.for_each(rest);
-            first
-        })
+            (batch.next(), batch.collect::<Vec<_>>())
+        });
+        others.into_iter().for_each(rest);
+        first
     }
 
     /// `f` runs under the lock.

@@ -251,9 +251,10 @@ fn wake_all(wakers: &mut Vec<Waker>) {
 }
 
 impl Schedule for Single {
-    fn schedule(self: Arc<Self>, task: Runnable) {
+    fn schedule(self: Arc<Self>, task: Runnable) -> Option<Waker> {
         self.shared.global.extend([task]);
         self.announce();
+        None
     }
 }
 

@@ -1,7 +1,13 @@
 //! A P's run queue: crossbeam's first-in, first-out deque.
+//!
+//! Use it under no lock. It shares crossbeam's epoch collector with the whole process, so a push,
+//! pop or steal may run destructors that other crates deferred, and those may wake or spawn tasks.
 
+#[cfg(not(unstall_loom))]
 use crossbeam_deque as deque;
 
+#[cfg(unstall_loom)]
+use crate::model::deque;
 use crate::task::Runnable;
 
 /// A steal takes half of a queue, up to this many tasks.

@@ -27,14 +27,10 @@ pub(super) struct Harvest {
 #[derive(Default)]
 struct ForeignWakes {
     wakers: Vec<Waker>,
-    tasks: Vec<Runnable>,
 }
 
 impl Drop for ForeignWakes {
     fn drop(&mut self) {
-        self.tasks
-            .drain(..)
-            .for_each(|task| unwind::contain(|| task.schedule()));
         self.wakers
             .drain(..)
             .for_each(|waker| unwind::contain(|| waker.wake()));
@@ -56,18 +52,26 @@ impl Harvest {
     fn sort(&mut self, scheduler: &Multi) -> Option<Runnable> {
         let mut foreign = ForeignWakes::default();
         for waker in self.wakers.drain(..) {
-            match task::claim(waker) {
+            let left = match task::claim(waker) {
                 Claim::Task(mut task) if task.home() == scheduler.home() => {
                     task.note_queued();
                     self.tasks.push(task);
+                    continue;
                 }
-                Claim::Task(task) => foreign.tasks.push(task),
-                Claim::Spent => {}
-                Claim::Foreign(waker) if park::is_parker(&waker) => waker.wake(),
-                Claim::Foreign(waker) => foreign.wakers.push(waker),
+                // At once: its own scheduler cannot shut down while it waits in a queue of ours.
+                Claim::Task(mut task) => {
+                    task.note_queued();
+                    task.send_home()
+                }
+                Claim::Spent => None,
+                Claim::Foreign(waker) => Some(waker),
+            };
+            match left {
+                Some(waker) if park::is_parker(&waker) => waker.wake(),
+                left => foreign.wakers.extend(left),
             }
         }
-        if foreign.wakers.is_empty() && foreign.tasks.is_empty() {
+        if foreign.wakers.is_empty() {
             return None;
         }
         Some(task::create(async move { drop(foreign) }).0)

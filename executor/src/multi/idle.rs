@@ -170,18 +170,19 @@ impl Multi {
 
     /// Gives `tasks` to an idle P and starts it, if there is one.
     pub(super) fn start_idle_proc(self: &Arc<Self>, tasks: impl Iterator<Item = Runnable>) -> bool {
-        let mut lists = self.idle.lists.lock();
-        let Some(core) = self.idle.take_proc(&mut lists) else {
+        let Some(core) = self.idle.take_proc(&mut self.idle.lists.lock()) else {
             return false;
         };
         tasks.for_each(|task| core.queue.push(task));
-        self.staff(lists, core);
+        self.staff(self.idle.lists.lock(), core);
         true
     }
 
     /// Finds a thread for a P that was taken from another.
     pub(super) fn restaff(self: &Arc<Self>, mut core: Box<Core>) {
         core.until_global = 1;
+        // Or sysmon would judge the same poll again, until the next thread arrives.
+        *core.proc.status.holder.lock() = None;
         self.staff(self.idle.lists.lock(), core);
     }
 
@@ -408,6 +409,9 @@ impl Multi {
             ..
         } = &mut *lists;
         retired.append(procs);
+        promised
+            .iter_mut()
+            .for_each(|core| self.idle.leave_search(core));
         retired.append(promised);
         sleepers
             .drain(..)

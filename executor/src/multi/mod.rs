@@ -21,6 +21,8 @@ mod events;
 mod idle;
 mod inspect;
 mod lease;
+#[cfg(all(test, unstall_loom))]
+mod loom_multi;
 mod monitor;
 mod proc;
 mod search;
@@ -29,6 +31,7 @@ mod worker;
 
 use std::io;
 use std::sync::Arc;
+use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::atomic::{Ordering::SeqCst, fence};
@@ -128,8 +131,9 @@ impl Multi {
 }
 
 impl Schedule for Multi {
-    fn schedule(self: Arc<Self>, task: Runnable) {
+    fn schedule(self: Arc<Self>, task: Runnable) -> Option<Waker> {
         self.shared.global.extend([task]);
         self.announce();
+        None
     }
 }

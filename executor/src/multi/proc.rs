@@ -1,12 +1,12 @@
 //! A P: the part that its thread owns, and the part that all threads see.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
+use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
+use unstall_primitives::atomic::{AtomicBool, AtomicUsize};
 
 use super::Machine;
 use super::deque::{self, RunQueue, Stealer};

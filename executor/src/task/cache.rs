@@ -4,10 +4,15 @@
 //! most allocators. Each thread keeps up to two batches of blocks for each size, and trades whole
 //! batches with a bounded depot.
 
-use std::alloc::{self, Layout};
+#[cfg(not(unstall_loom))]
+use std::alloc;
+use std::alloc::{Layout, handle_alloc_error};
 use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[cfg(unstall_loom)]
+use loom::alloc;
 
 const STEP: usize = 32;
 /// Sizes end this far short of a step, which leaves room for the allocator's own header.
@@ -105,8 +110,7 @@ pub(super) fn allocate(layout: Layout) -> NonNull<u8> {
 #[inline]
 fn fresh(layout: Layout) -> NonNull<u8> {
     // SAFETY: a task is never zero-sized.
-    NonNull::new(unsafe { alloc::alloc(layout) })
-        .unwrap_or_else(|| alloc::handle_alloc_error(layout))
+    NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout))
 }
 
 /// # Safety

@@ -281,6 +281,9 @@ impl RawTask {
     #[inline]
     pub(super) unsafe fn free(self) {
         let layout = self.header().vtable.layout;
+        // Nothing, except that loom checks that every other access came before.
+        self.header().joiner.with_mut(|_| {});
+        self.header().list.with_mut(|_| {});
         // SAFETY: the cell came from `allocate` with this layout, and nothing points to it.
         unsafe { cache::deallocate(self.0.cast(), layout) };
     }

@@ -5,6 +5,7 @@
 
 use std::panic::Location;
 use std::sync::{Arc, Weak};
+use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
@@ -17,8 +18,9 @@ use super::{Id, Runnable};
 /// Takes tasks that were woken on any thread.
 pub(crate) trait Schedule: Send + Sync {
     /// Queues `task`, even during shutdown: the waker may hold a lock that the task's destructor
-    /// takes, so it must not be the one to drop it.
-    fn schedule(self: Arc<Self>, task: Runnable);
+    /// takes, so it must not be the one to drop it. Runs no waker, but may return one to wake.
+    #[must_use]
+    fn schedule(self: Arc<Self>, task: Runnable) -> Option<Waker>;
 }
 
 /// The address of a scheduler, to tell whether a task belongs to the one on this thread.

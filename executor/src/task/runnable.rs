@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Waker};
 
 use super::cell::RawTask;
 use super::state::Completed;
@@ -71,18 +71,23 @@ impl Runnable {
     #[inline]
     pub(crate) fn schedule(mut self) {
         self.note_queued();
-        if let Some(task) = context::keep_on_this_thread(self) {
-            task.schedule_remotely();
+        if let Some(waker) = context::keep_on_this_thread(self).and_then(Self::send_home) {
+            waker.wake();
         }
     }
 
-    /// As [`schedule`](Self::schedule), but never to a queue of this thread.
-    pub(crate) fn schedule_remotely(self) {
+    /// As [`schedule`](Self::schedule), but never to a queue of this thread. Returns the waker of
+    /// whatever drives that scheduler, if it has one, for the caller to wake.
+    #[must_use]
+    pub(crate) fn send_home(self) -> Option<Waker> {
         match self.list().and_then(|list| list.scheduler()) {
             Some(scheduler) => scheduler.schedule(self),
             // A scheduler outlives its tasks unless a panic cut its shutdown short. This may be
             // the wrong thread to drop the future on.
-            None => std::mem::forget(self),
+            None => {
+                std::mem::forget(self);
+                None
+            }
         }
     }
 

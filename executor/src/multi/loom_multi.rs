@@ -1,0 +1,474 @@
+//! The lease, and the whole scheduler with real workers.
+//!
+//! There is no sysmon, whose next tick would make up for a lost wake-up. The model's first thread
+//! does one thing that sysmon might, at every possible moment.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use unstall_netpoll::{ClockMode, Timer};
+use unstall_sysmon::Stall;
+
+use super::events::Harvest;
+use super::lease::{self, Reclaimed};
+use super::{Machine, Multi};
+use crate::config::Config;
+use crate::mailbox::Mailbox;
+use crate::model::kit::{self, Drops, Flag, Gate, check, check_large, race, spawn, until};
+use crate::shared::Shared;
+use crate::{JoinHandle, context};
+
+/// A scheduler that shuts down when dropped.
+struct Rig(Arc<Multi>);
+
+impl Rig {
+    /// With no spare thread, which would multiply the interleavings. A handoff starts its own.
+    fn new(procs: usize) -> Self {
+        Self::with(Config {
+            procs,
+            handoff: false,
+            ..kit::config()
+        })
+    }
+
+    fn with_spare() -> Self {
+        Self::with(kit::config())
+    }
+
+    fn with(config: Config) -> Self {
+        let procs = config.procs;
+        let rig = Self(Shared::build(config, 1, Multi::new).unwrap());
+        rig.0.start_procs(procs).unwrap();
+        rig.settle();
+        rig
+    }
+
+    /// Runs the other threads until each has gone to sleep.
+    fn settle(&self) {
+        (0..8).for_each(|_| loom::thread::yield_now());
+    }
+
+    fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.0.handle().spawn(future)
+    }
+
+    /// Starts a task that opens `done` after it has been woken, and returns its waker.
+    fn parked(&self, done: &Gate) -> Waker {
+        let (flag, open) = (Flag::default(), done.opener());
+        let waiting = flag.wait();
+        self.spawn(async move {
+            waiting.await;
+            open.await;
+        });
+        until(|| flag.is_awaited());
+        self.settle();
+        flag.set()
+    }
+
+    /// Starts a poll that runs `before` and blocks. Once the gate is opened it runs `after`.
+    fn blocked(
+        &self,
+        before: impl FnOnce() + Send + 'static,
+        after: impl Future<Output = ()> + Send + 'static,
+    ) -> (Arc<Machine>, Gate) {
+        let (gate, arrival) = (Gate::default(), Arc::new(Mailbox::default()));
+        let (held, sender) = (gate.clone(), Arc::clone(&arrival));
+        self.spawn(async move {
+            before();
+            let machine = context::with_worker(|worker| Arc::clone(&worker.unwrap().machine));
+            sender.send(machine);
+            held.pass();
+            after.await;
+        });
+        let machine = arrival.receive(None);
+        self.settle();
+        (machine.unwrap(), gate)
+    }
+
+    fn evict(&self, machine: &Machine) {
+        self.0.evict(machine, Stall::Blocked, || true);
+    }
+
+    fn shut_down(&self) {
+        self.0.begin_shutdown();
+        self.0.tear_down();
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        if !self.0.idle.is_closed() {
+            self.shut_down();
+        }
+        self.0.shared.threads.join_all();
+        assert_eq!(self.0.aside.threads(), 0);
+        assert_eq!(self.0.idle.searching(), 0);
+        assert_eq!(self.0.handle().metrics().num_alive_tasks(), 0);
+    }
+}
+
+fn lease_with_requests(requests: usize) {
+    check(move || {
+        let ((tenant, landlord), drops) = (lease::new(), Drops::default());
+        tenant.lend(Box::new(drops.token()));
+        race(|| {
+            let sysmon = spawn(move || {
+                let taken = (0..requests).filter_map(|_| landlord.repossess(Stall::Long, || true));
+                taken.map(Box::leak).map(|token| token.touch()).count()
+            });
+            let kept = (0..2).all(|_| match tenant.reclaim() {
+                Reclaimed::Kept(token) => {
+                    token.touch();
+                    tenant.lend(token);
+                    true
+                }
+                Reclaimed::Taken(stall) => stall != Stall::Long,
+                Reclaimed::NotLent => unreachable!(),
+            });
+            let taken = sysmon.join().unwrap();
+            let kept = kept && matches!(tenant.reclaim(), Reclaimed::Kept(_));
+            assert_eq!(taken + usize::from(kept), 1);
+        });
+    });
+}
+
+#[test]
+fn a_lease_has_one_owner() {
+    lease_with_requests(1);
+}
+
+#[test]
+fn a_lease_is_not_taken_twice() {
+    lease_with_requests(2);
+}
+
+#[test]
+fn a_spawn_meets_a_worker_going_idle() {
+    check(|| {
+        let (rig, done) = (Rig::new(1), Gate::default());
+        let (_, gate) = rig.blocked(|| {}, async {});
+        race(|| {
+            gate.open();
+            rig.spawn(done.opener());
+            done.pass();
+        });
+    });
+}
+
+#[test]
+fn a_wake_meets_a_searcher_that_finds_a_blocking_task() {
+    check(|| {
+        let (rig, gate, done) = (Rig::new(2), Gate::default(), Gate::default());
+        let (waker, open) = (rig.parked(&gate), done.opener());
+        race(|| {
+            rig.spawn(async move {
+                gate.pass();
+                open.await;
+            });
+            waker.wake();
+            done.pass();
+        });
+    });
+}
+
+#[test]
+fn a_notification_that_a_busy_worker_takes_is_passed_on() {
+    check(|| {
+        let (rig, done) = (Rig::new(2), Gate::default());
+        rig.0.shared.driver.poller.add_source();
+        // Alone on its P, a task that yields has the poller checked.
+        let (_, gate) = rig.blocked(|| {}, crate::yield_now());
+        race(|| {
+            gate.open();
+            rig.spawn(done.opener());
+            done.pass();
+        });
+        // Otherwise a P stays promised to a waiter that never hears of it.
+        until(|| rig.0.idle.procs() == 2);
+    });
+}
+
+#[test]
+fn an_event_with_no_free_proc_meets_a_worker_going_idle() {
+    check(|| {
+        let (rig, done) = (Rig::with_spare(), Gate::default());
+        let waker = rig.parked(&done);
+        let (_, gate) = rig.blocked(|| {}, async {});
+        rig.0.post_waiters(1);
+        rig.settle();
+        race(|| {
+            gate.open();
+            rig.0.shared.driver.poller.make_ready(waker);
+            done.pass();
+        });
+    });
+}
+
+/// Evicts a poll at any point of `after`, and waits for `done`.
+fn handoff_against(rig: &Rig, done: &Gate, after: impl Future<Output = ()> + Send + 'static) {
+    let (machine, gate) = rig.blocked(|| {}, after);
+    race(|| {
+        gate.open();
+        rig.evict(&machine);
+        done.pass();
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_spawn() {
+    check(|| {
+        let (rig, done) = (Rig::new(1), Gate::default());
+        let child = done.opener();
+        handoff_against(&rig, &done, async { drop(crate::spawn(child)) });
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_wake() {
+    check(|| {
+        let (rig, done) = (Rig::with_spare(), Gate::default());
+        let waker = rig.parked(&done);
+        handoff_against(&rig, &done, async { waker.wake() });
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_yield() {
+    check(|| {
+        let (rig, done) = (Rig::new(1), Gate::default());
+        let open = done.opener();
+        handoff_against(&rig, &done, async {
+            crate::yield_now().await;
+            open.await;
+        });
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_nested_block_on() {
+    check(|| {
+        let (rig, done) = (Rig::new(1), Gate::default());
+        let open = done.opener();
+        handoff_against(&rig, &done, async {
+            crate::wait(crate::spawn(async {})).unwrap();
+            open.await;
+        });
+    });
+}
+
+#[test]
+fn a_handoff_carries_run_next_past_a_thief() {
+    check(|| {
+        let (rig, done, drops) = (Rig::new(1), Gate::default(), Drops::default());
+        let (queued, next) = (drops.token().held_through(async {}), done.opener());
+        let spawn_both = || drop((crate::spawn(queued), crate::spawn(next)));
+        let (machine, gate) = rig.blocked(spawn_both, async {});
+        race(|| {
+            // The new P has nothing to do but steal.
+            rig.0.set_procs(2);
+            rig.evict(&machine);
+            done.pass();
+        });
+        until(|| drops.count() == 1);
+        gate.open();
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_timer() {
+    check(|| {
+        let rig = Rig::with(Config {
+            handoff: false,
+            clock: ClockMode::Paused,
+            ..kit::config()
+        });
+        let (driver, done) = (&rig.0.shared.driver, Gate::default());
+        let timer = Timer::after(driver.timers.queue(0), Duration::from_millis(1));
+        let open = done.opener();
+        rig.spawn(async move {
+            let mut timer = pin!(timer);
+            poll_fn(|cx| timer.as_mut().poll(cx.waker())).await.unwrap();
+            open.await;
+        });
+        let (machine, gate) = rig.blocked(|| {}, async {});
+        driver.timers.advance(Duration::from_millis(2)).unwrap();
+        race(|| {
+            rig.evict(&machine);
+            driver.poller.ring_alarm();
+            Harvest::default().poll_for_others(&rig.0);
+            done.pass();
+        });
+        gate.open();
+    });
+}
+
+#[test]
+fn a_handoff_meets_a_resize() {
+    check(|| {
+        let rig = Rig::with(Config {
+            procs: 2,
+            handoff: false,
+            event_interval: 1,
+            ..kit::config()
+        });
+        let done = Gate::default();
+        let next = done.opener();
+        let (machine, gate) = rig.blocked(|| drop(crate::spawn(next)), async {});
+        let leaving = rig.0.procs.get(1).unwrap().status.holder.lock().clone();
+        assert!(Arc::ptr_eq(&leaving.unwrap(), &machine));
+        race(|| {
+            rig.evict(&machine);
+            rig.0.set_procs(1);
+            done.pass();
+        });
+        gate.open();
+    });
+}
+
+#[test]
+fn a_handoff_meets_shutdown() {
+    check_large(|| {
+        let (rig, drops) = (Rig::new(1), Drops::default());
+        let child = drops.token().held_through(pending::<()>());
+        let (machine, gate) = rig.blocked(|| {}, async {
+            crate::spawn(child);
+            pending().await
+        });
+        race(|| {
+            gate.open();
+            rig.evict(&machine);
+            rig.shut_down();
+        });
+        drop(rig);
+        assert_eq!(drops.count(), 1);
+    });
+}
+
+#[test]
+fn shutdown_drops_the_task_that_a_stuck_poll_waits_for() {
+    check(|| {
+        let (rig, dropped) = (Rig::new(1), Gate::default());
+        let gate = dropped.clone();
+        let opens = crate::unwind::OnDrop(move || gate.open());
+        let (_, start) = rig.blocked(|| {}, async move {
+            crate::spawn(async move { drop(opens) });
+            dropped.pass();
+        });
+        race(|| {
+            start.open();
+            rig.shut_down();
+        });
+    });
+}
+
+#[test]
+fn shutdown_meets_a_remote_wake_and_spawn() {
+    check(|| {
+        let rig = Rig::new(1);
+        let (waker, handle) = (rig.parked(&Gate::default()), rig.0.handle());
+        rig.0.begin_shutdown();
+        rig.settle();
+        let task = race(|| {
+            let outsider = spawn(move || {
+                waker.wake();
+                handle.spawn(pending::<()>())
+            });
+            rig.0.tear_down();
+            outsider.join().unwrap()
+        });
+        drop(rig);
+        assert!(task.is_finished());
+    });
+}
+
+#[test]
+fn shutdown_reaches_both_waiters() {
+    check_large(|| {
+        let rig = Rig::new(2);
+        let waker = rig.parked(&Gate::default());
+        race(|| {
+            rig.0.shared.driver.poller.make_ready(waker);
+            rig.shut_down();
+        });
+    });
+}
+
+#[test]
+fn a_thread_that_retires_meets_a_handoff() {
+    check(|| {
+        let rig = Rig::with(Config {
+            handoff: false,
+            keep_alive: Duration::ZERO,
+            ..kit::config()
+        });
+        let done = Gate::default();
+        let (surplus, first) = rig.blocked(|| {}, async {});
+        rig.evict(&surplus);
+        let next = done.opener();
+        let (machine, second) = rig.blocked(|| drop(crate::spawn(next)), async {});
+        race(|| {
+            first.open();
+            loom::thread::yield_now();
+            rig.evict(&machine);
+            done.pass();
+        });
+        second.open();
+    });
+}
+
+/// `hold_up` leaves a task waiting behind the only P, which then needs sysmon to be awake. It gets
+/// the waker of a task that will run `poll`.
+fn dozing_against(poll: fn(Gate), hold_up: fn(&Rig, Waker)) {
+    check(move || {
+        let (rig, gate, flag) = (Rig::with_spare(), Gate::default(), Flag::default());
+        let (scheduler, waiting, held) = (Arc::clone(&rig.0), flag.wait(), gate.clone());
+        rig.spawn(async move {
+            waiting.await;
+            poll(held);
+        });
+        until(|| flag.is_awaited());
+        rig.0.post_waiters(usize::MAX);
+        rig.settle();
+        race(|| {
+            let sysmon = spawn(move || {
+                if scheduler.try_doze() {
+                    scheduler.vigil.bell.receive(None);
+                }
+            });
+            hold_up(&rig, flag.set());
+            sysmon.join().unwrap();
+        });
+        gate.open();
+    });
+}
+
+#[test]
+fn dozing_meets_a_task_from_outside() {
+    dozing_against(
+        |gate| gate.pass(),
+        |rig, waker| {
+            waker.wake();
+            rig.spawn(async {});
+        },
+    );
+}
+
+#[test]
+fn dozing_meets_a_task_behind_a_poll() {
+    dozing_against(
+        |gate| {
+            crate::spawn(async {});
+            gate.pass();
+        },
+        |rig, waker| rig.0.shared.driver.poller.make_ready(waker),
+    );
+}
