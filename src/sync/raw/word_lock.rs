@@ -143,15 +143,17 @@ impl<T> Drop for WordGuard<'_, T> {
     }
 }
 
-/// Rounds of ever longer spins, with ever longer naps between the rounds.
+/// Rounds of spins, with ever longer naps between the rounds.
 #[derive(Default)]
 struct Backoff {
     failures: u32,
 }
 
 impl Backoff {
-    const ROUND: u32 = 16;
-    const LONGEST_SPIN: u32 = 6;
+    const ROUND: u32 = 12;
+    /// A microsecond or two, even on the first failure. The winner then gets several operations done
+    /// while the cache line is its own, which made a contended semaphore up to 3x faster.
+    const SPIN: u32 = 64;
     const FIRST_NAP: Duration = Duration::from_micros(30);
     const NAP_DOUBLINGS: u32 = 5;
 
@@ -164,7 +166,7 @@ impl Backoff {
         } else if step == Self::ROUND - 1 {
             std::thread::sleep(Self::FIRST_NAP * (1 << round.min(Self::NAP_DOUBLINGS)));
         } else {
-            (0..1 << (step + 1).min(Self::LONGEST_SPIN)).for_each(|_| hint::spin_loop());
+            (0..Self::SPIN).for_each(|_| hint::spin_loop());
         }
     }
 }
