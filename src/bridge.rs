@@ -2,6 +2,10 @@
 //! none, so the budget is endless and waiting just parks the thread.
 
 #[cfg(feature = "rt")]
+#[allow(
+    unused_imports,
+    reason = "some features need the executor but no budget"
+)]
 pub(crate) use unstall_executor::coop;
 
 #[cfg(not(feature = "rt"))]

@@ -86,8 +86,14 @@ impl Threads {
         let mut roster = self.roster.lock();
         roster.starting -= 1;
         let result = match (started, roster.running.get_mut(&key)) {
-            (Ok(thread), Some(slot)) => Ok(*slot = Some(thread)),
-            (Ok(thread), None) => Ok(roster.ended.push(thread)),
+            (Ok(thread), Some(slot)) => {
+                *slot = Some(thread);
+                Ok(())
+            }
+            (Ok(thread), None) => {
+                roster.ended.push(thread);
+                Ok(())
+            }
             (Err(error), _) => {
                 roster.running.remove(&key);
                 self.refusals.fetch_add(1, Relaxed);

@@ -1,8 +1,8 @@
 //! Idle Ps and idle threads, and how work finds them.
 //!
 //! A thread with nothing to do gives up its P and becomes a *waiter*, in the poller, or a *sleeper*,
-//! on its mailbox. Up to two wait, so that one is still listening while the other serves a request.
-//! Threads are not tied to Ps. One lock guards the lists, and atomics mirror their sizes.
+//! on its mailbox. While sysmon dozes two wait, so that one still listens as the other serves a
+//! request. Threads are not tied to Ps. One lock guards the lists, and atomics mirror their sizes.
 //!
 //! # No lost wake-up
 //!
@@ -269,11 +269,17 @@ impl Multi {
         core: Option<Box<Core>>,
     ) -> Duty {
         let mut lists = self.idle.lists.lock();
-        // Without a P to wake up to, a waiter would only pass every event on to another thread.
-        let room = if core.is_some() {
+        // Under load a second waiter is woken by every event that comes while the first is out.
+        let wanted = if self.vigil.is_dozing() {
             MAX_WAITERS
         } else {
-            lists.procs.len().min(MAX_WAITERS)
+            1
+        };
+        // Without a P to wake up to, a waiter would only pass every event on to another thread.
+        let room = if core.is_some() {
+            wanted
+        } else {
+            lists.procs.len().min(wanted)
         };
         if let Some(core) = core {
             self.shelve(&mut lists, core);
