@@ -1,0 +1,14 @@
+//! Stall reports, dumps, traces and upkeep, through the public API and the environment.
+
+mod dump;
+mod environment;
+mod lines;
+mod stalls;
+mod strict;
+mod support;
+mod timeline;
+mod upkeep;
+
+#[allow(dead_code, reason = "each test binary uses a part")]
+#[path = "../executor/support.rs"]
+mod common;
