@@ -7,6 +7,7 @@ mod source;
 mod sys;
 mod table;
 mod timer;
+mod watch;
 
 pub use poller::{Events, Poller, Signals};
 pub use ready::{Interest, Ready};

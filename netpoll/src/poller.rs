@@ -159,10 +159,19 @@ impl Poller {
         registered.unwrap_or_else(|| Err(shutdown_error()))
     }
 
-    pub(crate) fn deregister(&self, fd: RawFd) -> io::Result<()> {
-        // Closing the epoll descriptor has removed everything.
-        self.with_selector(|selector| selector.remove(fd))
-            .unwrap_or(Ok(()))
+    pub(crate) fn reregister(
+        &self,
+        fd: RawFd,
+        lease: &Lease,
+        interest: Interest,
+    ) -> io::Result<()> {
+        self.with_selector(|selector| selector.modify(fd, lease.token(), interest))
+            .unwrap_or_else(|| Err(shutdown_error()))
+    }
+
+    pub(crate) fn deregister(&self, fd: RawFd) {
+        // It fails only if `fd` was closed behind our back, which leaves nothing to do.
+        let _ = self.with_selector(|selector| selector.remove(fd));
     }
 
     /// # Safety

@@ -127,7 +127,7 @@ impl fmt::Debug for Ready {
 /// The kinds of readiness to wait for. It is never empty.
 // Stored as the conditions that end the wait, less the closed states that they imply.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Interest(u8);
+pub struct Interest(pub(crate) u8);
 
 impl Interest {
     /// Data to read, or the end of it.

@@ -3,36 +3,67 @@
 use std::os::fd::RawFd;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::{fmt, io};
 
 use crate::slot::{Direction, Readiness, Slot, Snapshot};
 use crate::table::Lease;
+use crate::watch::Watch;
 use crate::{Interest, Poller, Ready};
 
-/// The readiness of one descriptor. It does not own the descriptor, whose owner should
-/// [`deregister`](Self::deregister) it before closing it.
+/// This many wasted wake-ups cost more than the two syscalls that suspend and resume a watch.
+const NOISY: u64 = 4;
+
+/// The readiness of one descriptor. It does not own the descriptor, and must be dropped before that
+/// is closed: closing ends the kernel's reports only if there is no duplicate anywhere.
 pub struct Source {
     poller: Arc<Poller>,
     lease: Lease,
+    watch: Watch,
+    fd: RawFd,
 }
 
 impl Source {
     /// Registers `fd`. It counts as ready for `assumed` until an operation shows otherwise, which
     /// spares a new socket the wait for its first event.
+    ///
+    /// If it is assumed writable, it starts as after [`suspend`](Self::suspend) for writing. A
+    /// socket that is watched for room makes an event when it is registered and, unless it is TCP,
+    /// each time that something it sent is freed.
     pub fn register(
         poller: Arc<Poller>,
         fd: RawFd,
         interest: Interest,
         assumed: Ready,
     ) -> io::Result<Source> {
-        let lease = poller.register(fd, interest, assumed)?;
-        Ok(Source { poller, lease })
+        let watch = Watch::new(interest, assumed & Ready::WRITABLE);
+        let lease = poller.register(fd, watch.interest(), assumed)?;
+        Ok(Source {
+            poller,
+            lease,
+            watch,
+            fd,
+        })
     }
 
-    /// Stops the kernel's reports. Closing `fd` does that only if it has no duplicate anywhere.
-    pub fn deregister(&self, fd: RawFd) -> io::Result<()> {
-        self.poller.deregister(fd)
+    /// Counts the source as ready in `direction`, and stops its events for that until the
+    /// readiness is cleared. Appends the wakers that waited for it.
+    ///
+    /// A peer's half-close is not reported while reading is suspended. Errors and hang-ups are.
+    pub fn suspend(&self, direction: Direction, wakers: &mut Vec<Waker>) -> io::Result<()> {
+        let slot = (self.slot(), self.lease.token());
+        self.watch.suspend(direction, slot, wakers, |interest| {
+            self.tell_kernel(interest)
+        })
+    }
+
+    /// Whether events keep coming although nobody has run out of things to read, so that it pays
+    /// to [`suspend`](Self::suspend) reading.
+    #[inline]
+    pub fn is_noisy(&self, seen: Snapshot) -> bool {
+        seen.ready().meets(Ready::READABLE)
+            && !self.watch.is_suspended(Direction::Read)
+            && self.slot().events_since_clear(seen) > NOISY
     }
 
     /// The part of the present readiness that `interest` covers. It may be empty, which after
@@ -65,11 +96,18 @@ impl Source {
         Readiness::new(self.slot(), interest)
     }
 
+    /// Watches the suspended directions in `used` again. Clearing does this by itself, but cannot
+    /// report a failure, and then withdraws nothing.
+    #[inline]
+    pub fn resume(&self, used: Snapshot) -> io::Result<()> {
+        self.watch
+            .resume(used, |interest| self.tell_kernel(interest))
+    }
+
     /// Withdraws the readiness in `used`, unless a newer event has come. Closed states stay.
     #[inline]
     pub fn clear(&self, used: Snapshot) {
-        self.slot()
-            .clear(used.without(Ready::READ_CLOSED | Ready::WRITE_CLOSED));
+        self.refute(used.without(Ready::READ_CLOSED | Ready::WRITE_CLOSED));
     }
 
     /// Like [`clear`](Self::clear), for when the kernel itself has said that the operation would
@@ -77,7 +115,13 @@ impl Source {
     /// datagram socket's error has been collected. Keeping it would make the caller spin.
     #[inline]
     pub fn refute(&self, used: Snapshot) {
-        self.slot().clear(used);
+        if self.resume(used).is_ok() {
+            self.slot().clear(used);
+        }
+    }
+
+    fn tell_kernel(&self, interest: Interest) -> io::Result<()> {
+        self.poller.reregister(self.fd, &self.lease, interest)
     }
 
     #[inline]
@@ -89,6 +133,7 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
+        self.poller.deregister(self.fd);
         // SAFETY: the lease came from this poller, and this is its last use.
         unsafe { self.poller.release(&self.lease) };
     }

@@ -81,20 +81,12 @@ impl Selector {
     }
 
     pub(crate) fn add(&self, fd: RawFd, token: usize, interest: Interest) -> io::Result<()> {
-        // epoll always reports errors, but mio wants some interest to go with them.
-        let wanted = [
-            (
-                interest.is_readable() || interest.is_error(),
-                mio::Interest::READABLE,
-            ),
-            (interest.is_writable(), mio::Interest::WRITABLE),
-            (interest.is_priority(), mio::Interest::PRIORITY),
-        ];
-        let interest = (wanted.into_iter())
-            .filter_map(|(wanted, interest)| wanted.then_some(interest))
-            .reduce(mio::Interest::add)
-            .expect("an `Interest` is never empty");
-        (self.epoll.registry()).register(&mut SourceFd(&fd), Token(token), interest)
+        (self.epoll.registry()).register(&mut SourceFd(&fd), Token(token), to_mio(interest))
+    }
+
+    /// The kernel looks at `fd` afresh, and reports it if it is ready for `interest` already.
+    pub(crate) fn modify(&self, fd: RawFd, token: usize, interest: Interest) -> io::Result<()> {
+        (self.epoll.registry()).reregister(&mut SourceFd(&fd), Token(token), to_mio(interest))
     }
 
     pub(crate) fn remove(&self, fd: RawFd) -> io::Result<()> {
@@ -142,6 +134,22 @@ impl Selector {
         ))
         .expect("the poller's timerfd is unusable");
     }
+}
+
+fn to_mio(interest: Interest) -> mio::Interest {
+    // epoll always reports errors, but mio wants some interest to go with them.
+    let wanted = [
+        (
+            interest.is_readable() || interest.is_error(),
+            mio::Interest::READABLE,
+        ),
+        (interest.is_writable(), mio::Interest::WRITABLE),
+        (interest.is_priority(), mio::Interest::PRIORITY),
+    ];
+    (wanted.into_iter())
+        .filter_map(|(wanted, interest)| wanted.then_some(interest))
+        .reduce(mio::Interest::add)
+        .expect("an `Interest` is never empty")
 }
 
 /// Any other failure of `epoll_wait` means that someone closed our descriptor. Going on would spin.

@@ -159,7 +159,6 @@ fn a_batch_in_flight_cannot_reach_a_later_source() {
         let old = register(&poller, &hung_up);
         let mut in_flight = Events::with_capacity(8);
         poller.wait(&mut in_flight, None);
-        old.deregister(hung_up.as_raw_fd()).unwrap();
         drop(old);
         if free_the_page {
             poller.shrink();
@@ -236,5 +235,36 @@ fn shutdown_fails_sources_and_leaves_the_poller_harmless() {
     poller.notify();
     poller.set_alarm(Duration::ZERO);
     assert_eq!(turn(&poller, None).0, Signals::default());
-    source.deregister(ours.as_raw_fd()).unwrap();
+}
+
+#[test]
+fn a_suspended_direction_is_silent_until_it_is_cleared() {
+    let poller = Poller::new().unwrap();
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    let source = register(&poller, &ours);
+    let mut events_after_a_write = || {
+        theirs.write_all(b"x").unwrap();
+        let mut events = Events::with_capacity(8);
+        poller.wait(&mut events, NOW);
+        let count = events.len();
+        poller.dispatch(&mut events, &mut Vec::new());
+        count
+    };
+    let now = || source.snapshot(Interest::READABLE).unwrap();
+    while !source.is_noisy(now()) {
+        assert_eq!(events_after_a_write(), 1);
+    }
+    source.suspend(Direction::Write, &mut Vec::new()).unwrap();
+    source.suspend(Direction::Read, &mut Vec::new()).unwrap();
+    assert_eq!(events_after_a_write(), 0);
+
+    source.clear(now());
+    assert_eq!(readable(&source), Ready::EMPTY);
+    turn(&poller, NOW);
+    assert_eq!(
+        readable(&source),
+        Ready::READABLE,
+        "what came meanwhile is reported"
+    );
+    assert!(!source.is_noisy(now()));
 }

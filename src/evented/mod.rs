@@ -53,6 +53,12 @@ impl<T> Evented<T> {
         &self.io
     }
 
+    /// For a socket that has no half-close to report, and gets an event for each packet.
+    pub(crate) fn hushed_when_noisy(mut self) -> Self {
+        self.registration.hush_when_noisy = true;
+        self
+    }
+
     /// Both parts at once. `T` must keep its descriptor.
     #[inline]
     pub(crate) fn parts_mut(&mut self) -> (&Registration, &mut T) {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::RawFd;
 use std::pin::pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use unstall_netpoll::{Direction, Interest, Readiness, Ready, Snapshot, Source};
 
@@ -23,14 +23,26 @@ pub(crate) enum Verdict {
 #[derive(Debug)]
 pub(crate) struct Registration {
     source: Source,
-    fd: RawFd,
+    /// Whether to stop the events of a socket that is being read without ever running dry.
+    pub(super) hush_when_noisy: bool,
 }
 
 impl Registration {
     #[track_caller]
     pub(super) fn new(fd: RawFd, interest: Interest, assumed: Ready) -> io::Result<Self> {
         let source = Source::register(unstall_executor::current_poller(), fd, interest, assumed)?;
-        Ok(Self { source, fd })
+        Ok(Self {
+            source,
+            hush_when_noisy: false,
+        })
+    }
+
+    /// See [`Source::suspend`]. If that fails, the events just go on.
+    #[cold]
+    pub(crate) fn suspend(&self, direction: Direction) {
+        let mut wakers = Vec::new();
+        let _ = self.source.suspend(direction, &mut wakers);
+        wakers.into_iter().for_each(Waker::wake);
     }
 
     #[inline]
@@ -128,23 +140,23 @@ impl Registration {
         verdict: Verdict,
         result: io::Result<R>,
     ) -> Option<io::Result<R>> {
-        match (result, verdict) {
-            (Err(error), Verdict::Kernel) if error.kind() == io::ErrorKind::WouldBlock => {
-                self.source.refute(snapshot)
+        if !result
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        {
+            if self.hush_when_noisy && self.source.is_noisy(snapshot) {
+                self.suspend(Direction::Read);
             }
-            (Err(error), Verdict::User) if error.kind() == io::ErrorKind::WouldBlock => {
-                self.source.clear(snapshot)
-            }
-            (result, _) => return Some(result),
+            return Some(result);
+        }
+        if let Err(error) = self.source.resume(snapshot) {
+            return Some(Err(error));
+        }
+        match verdict {
+            Verdict::Kernel => self.source.refute(snapshot),
+            Verdict::User => self.source.clear(snapshot),
         }
         None
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        // It fails only if the descriptor was closed behind our back, which leaves nothing to do.
-        let _ = self.source.deregister(self.fd);
     }
 }
 

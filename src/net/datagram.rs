@@ -60,7 +60,7 @@ macro_rules! receive_methods {
 
 /// All that the two types have in common. It uses the names that their modules import.
 macro_rules! datagram_socket {
-    ($name:ident($std:ty), $addr:ty, $convert:path) => {
+    ($name:ident($std:ty), $addr:ty, $convert:path, $wrap:expr) => {
         impl $name {
             /// Sends `buf` as one datagram to the connected peer.
             ///
@@ -142,8 +142,8 @@ macro_rules! datagram_socket {
         $crate::net::socket::registered_socket!(
             $name($std),
             $addr,
-            $crate::net::socket::DUPLEX,
-            |io| Self { io }
+            $crate::net::socket::DATAGRAM,
+            $wrap
         );
     };
 }

@@ -14,9 +14,9 @@ use socket2::{SockAddr, SockRef, Socket};
 use super::sys::EINPROGRESS;
 use crate::evented::{Direction, Evented, Interest, Ready};
 
-pub(super) const DUPLEX: Interest = Interest::READABLE.add(Interest::WRITABLE);
+pub(super) const DATAGRAM: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// Streams have to know about urgent data, because a read stops short at its mark.
-pub(super) const STREAM: Interest = DUPLEX.add(Interest::PRIORITY);
+pub(super) const STREAM: Interest = DATAGRAM.add(Interest::PRIORITY);
 
 /// The kernel cuts this down to `net.core.somaxconn`. A shorter queue drops connections in a
 /// burst, and each costs its client a second.
@@ -42,7 +42,13 @@ pub(super) fn adopt<T: AsFd + AsRawFd>(socket: T, interest: Interest) -> io::Res
              or build with `--cfg tokio_allow_from_blocking_fd` to skip this check"
         );
     }
-    Evented::new(socket, interest)
+    // A stream may still be connecting, and its owner may wait to be told that it is writable.
+    let assumed = if interest == DATAGRAM {
+        Ready::WRITABLE
+    } else {
+        Ready::EMPTY
+    };
+    Evented::assuming(socket, interest, assumed).map_err(|(_, error)| error)
 }
 
 pub(super) async fn connect<T>(socket: Socket, addr: SockAddr) -> io::Result<Evented<T>>

@@ -10,7 +10,7 @@ use socket2::{Domain, Type};
 use super::addr::sealed::Target;
 use super::buffer::recv;
 use super::options::{option, options};
-use super::socket::{self, DUPLEX, ip_addr};
+use super::socket::{self, DATAGRAM, ip_addr};
 use super::{ToSocketAddrs, datagram, lookup, sys};
 use crate::evented::{Direction, Evented, Ready};
 use crate::io::ReadBuf;
@@ -29,10 +29,15 @@ impl UdpSocket {
         lookup::try_each(addr, async |addr| {
             let socket = sys::socket(Domain::for_address(addr), Type::DGRAM)?;
             socket.bind(&addr.into())?;
-            let io = socket::register(socket, DUPLEX, Ready::WRITABLE)?;
-            Ok(UdpSocket { io })
+            socket::register(socket, DATAGRAM, Ready::WRITABLE).map(Self::new)
         })
         .await
+    }
+
+    fn new(io: Evented<std::net::UdpSocket>) -> Self {
+        Self {
+            io: io.hushed_when_noisy(),
+        }
     }
 
     /// Makes the first address of `addr` that works the target of [`send`](Self::send), and the
@@ -144,4 +149,9 @@ impl UdpSocket {
     options!(ttl, traffic_class, device);
 }
 
-datagram::datagram_socket!(UdpSocket(std::net::UdpSocket), SocketAddr, ip_addr);
+datagram::datagram_socket!(
+    UdpSocket(std::net::UdpSocket),
+    SocketAddr,
+    ip_addr,
+    UdpSocket::new
+);

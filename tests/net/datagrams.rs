@@ -111,3 +111,22 @@ fn a_unix_sender_is_known_by_its_address() {
         assert_eq!(sender().await.as_pathname(), Some(&*path));
     });
 }
+
+/// Events stop while the queue never runs dry, and must be back when it does.
+#[test]
+fn a_flooded_socket_hears_of_the_datagram_after_the_flood() {
+    current_thread().block_on(async {
+        let (sender, receiver) = udp_pair().await;
+        for _ in 0..3 {
+            for _ in 0..30 {
+                sender.send(b"x").await.unwrap();
+                unstall::task::yield_now().await;
+                receiver.recv(&mut [0]).await.unwrap();
+            }
+            let mut buf = [0; 8];
+            let (received, _) =
+                unstall::join!(biased; receiver.recv(&mut buf), sender.send(b"last"));
+            assert_eq!(received.unwrap(), 4);
+        }
+    });
+}

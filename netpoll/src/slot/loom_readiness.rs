@@ -11,6 +11,7 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
 use super::{Direction, Readiness, Slot, Snapshot};
+use crate::watch::Watch;
 use crate::{Interest, Ready};
 
 const TOKEN: usize = 1;
@@ -198,5 +199,43 @@ fn shutdown_ends_every_wait() {
         assert!(poll_until_ready(&slot, Direction::Read).is_shut_down());
         future.join().unwrap();
         shutdown.join().unwrap();
+    });
+}
+
+/// A direction that is neither ready nor watched would never be heard of again.
+#[test]
+fn a_cleared_direction_is_never_left_suspended() {
+    loom::model(|| {
+        let slot = slot(Ready::READABLE);
+        let watch = Arc::new(Watch::new(Interest::READABLE, Ready::EMPTY));
+        let kernel = Arc::new(loom::sync::Mutex::new(Interest::READABLE));
+        let tell = |kernel: Arc<loom::sync::Mutex<Interest>>| {
+            move |interest| {
+                *kernel.lock().unwrap() = interest;
+                Ok(())
+            }
+        };
+        let suspender = poller(&slot, {
+            let (watch, tell) = (watch.clone(), tell(kernel.clone()));
+            move |slot, wakers| {
+                watch
+                    .suspend(Direction::Read, (slot, TOKEN), wakers, tell)
+                    .unwrap()
+            }
+        });
+        let clearer = poller(&slot, {
+            let tell = tell(kernel.clone());
+            move |slot, _| {
+                let used = slot.snapshot(Interest::READABLE);
+                watch.resume(used, tell).unwrap();
+                slot.clear(used);
+            }
+        });
+        suspender.join().unwrap();
+        clearer.join().unwrap();
+        assert!(
+            slot.snapshot(Interest::READABLE).ready().is_readable()
+                || kernel.lock().unwrap().is_readable()
+        );
     });
 }

@@ -68,6 +68,11 @@ impl Direction {
             Direction::Write => Interest::WRITABLE,
         }
     }
+
+    #[inline]
+    pub(crate) fn ready(self) -> Ready {
+        Ready(self.interest().0)
+    }
 }
 
 /// A source's readiness for some interest at one moment.
@@ -131,7 +136,9 @@ impl Slot {
     pub(crate) fn occupy(&self, token: usize, assumed: Ready) {
         let mut locked = self.locked.lock();
         locked.token = token;
-        self.report(self.current() & !FLAGS, assumed.0.into());
+        let tick = self.current() & !FLAGS;
+        self.cleared.store(tick, Relaxed);
+        self.report(tick, assumed.0.into());
     }
 
     /// Removes every waker for the caller to drop, since one can keep the whole executor alive.
@@ -170,6 +177,12 @@ impl Slot {
     #[inline]
     pub(crate) fn snapshot(&self, interest: Interest) -> Snapshot {
         Snapshot(self.current()).without(Ready::ALL - interest.conditions())
+    }
+
+    /// How many events had come at `seen`, since the last one that was cleared.
+    #[inline]
+    pub(crate) fn events_since_clear(&self, seen: Snapshot) -> u64 {
+        (seen.0 / TICK).saturating_sub(self.cleared.load(Relaxed) / TICK)
     }
 
     /// Withdraws the conditions in `used`, unless an event has come since it was taken.

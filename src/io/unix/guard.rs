@@ -49,10 +49,8 @@ macro_rules! guard {
 
             /// Like [`clear_ready`](Self::clear_ready), for just the conditions in `ready`.
             pub fn clear_ready_matching(&mut self, ready: Ready) {
-                self.async_fd
-                    .io
-                    .source()
-                    .clear(self.seen.without(Ready::ALL - ready));
+                let used = self.seen.without(Ready::ALL - ready);
+                self.async_fd.io.source().clear(used);
                 self.seen = self.seen.without(ready);
             }
 

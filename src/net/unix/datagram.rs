@@ -12,7 +12,7 @@ use super::SocketAddr;
 use crate::evented::{Direction, Evented, Ready};
 use crate::io::ReadBuf;
 use crate::net::buffer::recv;
-use crate::net::socket::{self, DUPLEX};
+use crate::net::socket::{self, DATAGRAM};
 use crate::net::{UnixSocket, datagram, sys};
 
 /// A Unix datagram socket. Every method takes `&self`, so tasks can share one through an `Arc`.
@@ -47,7 +47,7 @@ impl UnixDatagram {
 
     #[track_caller]
     pub(super) fn new(socket: Socket) -> io::Result<Self> {
-        socket::register(socket, DUPLEX, Ready::WRITABLE).map(|io| Self { io })
+        socket::register(socket, DATAGRAM, Ready::WRITABLE).map(|io| Self { io })
     }
 
     /// Makes `path` the target of [`send`](Self::send), and the only one that is received from.
@@ -95,5 +95,6 @@ impl UnixDatagram {
 datagram::datagram_socket!(
     UnixDatagram(net::UnixDatagram),
     SocketAddr,
-    SocketAddr::from_kernel
+    SocketAddr::from_kernel,
+    |io| Self { io }
 );

@@ -7,7 +7,7 @@ use std::path::Path;
 use socket2::{SockAddr, Socket, Type};
 
 use super::{SocketAddr, gid_t, pid_t, uid_t};
-use crate::evented::{Evented, Ready};
+use crate::evented::{Direction, Evented, Ready};
 use crate::net::socket::{self, STREAM};
 use crate::net::stream::stream_socket;
 use crate::net::{UnixSocket, sys};
@@ -56,7 +56,10 @@ impl UnixStream {
     }
 
     pub(super) async fn connect_socket(socket: Socket, addr: SockAddr) -> io::Result<Self> {
-        socket::connect(socket, addr).await.map(|io| Self { io })
+        let io = socket::connect(socket, addr).await?;
+        // Otherwise each of the peer's reads would make an event here.
+        io.suspend(Direction::Write);
+        Ok(Self { io })
     }
 
     #[track_caller]
