@@ -39,7 +39,9 @@ fn field_17_oneshot_close_races_send() {
         let (tx, mut rx) = oneshot::channel();
         let sender = thread::spawn(|| tx.send(Plain::one()).map_err(|value| value.get()));
         rx.close();
+        let was_empty = rx.is_empty();
         let received = rx.try_recv().map(|value| value.get());
+        assert_eq!(was_empty, received.is_err());
         assert!(matches!(
             (sender.join().unwrap(), received),
             (Ok(()), Ok(1)) | (Err(1), Err(_))
@@ -64,11 +66,12 @@ fn unbounded_recycles_a_block() {
         let (tx, mut rx) = mpsc::unbounded_channel();
         (0..2).for_each(|_| tx.send(Plain::one()).unwrap());
         assert!(rx.try_recv().is_ok());
-        let sender = thread::spawn(move || tx.send(Plain::one()).map(|()| tx));
+        let sender = thread::spawn(move || (0..2).for_each(|_| tx.send(Plain::one()).unwrap()));
         // This retires the first block while the sender looks for one.
         assert_eq!(rx.try_recv().unwrap().get(), 1);
-        assert_eq!(block_on(rx.recv()).unwrap().get(), 1);
-        sender.join().unwrap().unwrap();
+        let third = rx.try_recv().map_or(0, |value| value.get());
+        sender.join().unwrap();
+        assert_eq!(third + rx.len(), 2);
     });
 }
 

@@ -159,8 +159,10 @@ fn set_once_has_one_winner() {
 fn set_once_wakes_a_waiter() {
     loom::model(|| {
         let cell = Arc::new(SetOnce::new());
-        let setter = spawn_with(&cell, |cell| cell.set(Plain::one()).unwrap());
-        assert_eq!(block_on(cell.wait()).get(), 1);
-        setter.join().unwrap();
+        let waiter = spawn_with(&cell, |cell: &SetOnce<Box<Plain>>| {
+            block_on(cell.wait()).get()
+        });
+        cell.set(Plain::one()).unwrap();
+        assert_eq!(waiter.join().unwrap(), 1);
     });
 }
