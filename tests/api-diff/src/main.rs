@@ -13,6 +13,8 @@ use offers::Offers;
 
 /// This takes `&unstall::Executor`, to which `&Runtime` dereferences, so calls compile unchanged.
 const COERCED: &str = "fn tokio::task::LocalSet::block_on<";
+/// Neither crate's bound for this can ever hold. pin-project-lite just words the two differently.
+const NEVER_HOLDS: &str = "impl core::marker::Unpin for tokio::task::futures::TaskLocalFuture<";
 
 fn main() -> ExitCode {
     let folders: Vec<_> = std::env::args().skip(1).collect();
@@ -45,6 +47,7 @@ fn missing(real: &Offers, ours: &Offers) -> Vec<String> {
         for terms in variants {
             match ours.get(offer) {
                 Some(found) if found.iter().any(|ours| ours.is_subset(terms)) => {}
+                Some(_) if offer.starts_with(NEVER_HOLDS) => {}
                 Some(found) => {
                     let more: Vec<_> = found[0].difference(terms).collect();
                     faults.push(format!(
