@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 
 use unstall_primitives::Mutex;
 
+use super::frames::site;
 use super::names;
 use super::recorder::Activity;
 use super::stall::Who;
@@ -86,7 +87,7 @@ impl fmt::Display for TaskDump {
             if count > 1 {
                 write!(f, " and {} more", count - 1)?;
             }
-            write!(f, ", spawned at {location}")?;
+            write!(f, ", spawned at {}", site(location))?;
         }
         if self.unlisted > 0 {
             write!(f, "\n    not started: {}", self.unlisted)?;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use unstall_sysmon::sys::Stack;
 
@@ -80,7 +81,7 @@ impl Frame {
     /// The file and line, or failing that the function.
     pub(super) fn place(&self) -> String {
         match (&self.file, self.line) {
-            (Some(file), Some(line)) => format!("{}:{line}", file.display()),
+            (Some(file), Some(line)) => format!("{}:{line}", brief(&file.to_string_lossy())),
             _ => self.function.as_deref().unwrap_or("?").to_owned(),
         }
     }
@@ -88,6 +89,33 @@ impl Frame {
     pub(super) fn is_system(&self) -> bool {
         self.owner == Owner::System
     }
+
+    /// Whether this is as likely to be at fault as `other`, or more.
+    pub(super) fn is_as_suspect_as(&self, other: &Self) -> bool {
+        self.owner <= other.owner
+    }
+}
+
+/// A path without the folders that Cargo or the compiler chose.
+fn brief(path: &str) -> &str {
+    let after = |root| Some(path.split_once(root)?.1.split_once('/')?.1);
+    let checkout = || Some(path.split_once("/git/checkouts/")?.1);
+    let known = after("/registry/src/").or_else(|| after("/rustc/"));
+    known.or_else(checkout).unwrap_or(path)
+}
+
+/// A spawn location as reports give it.
+pub(super) fn site(location: &Location<'_>) -> String {
+    format!("{}:{}", brief(location.file()), location.line())
+}
+
+/// Line tables give a function with its type arguments, which can fill a screen.
+fn without_type_arguments(mut function: String) -> String {
+    let start = function
+        .find('<')
+        .filter(|start| *start > 0 && function.ends_with('>'));
+    function.truncate(start.unwrap_or(function.len()));
+    function
 }
 
 impl fmt::Display for Frame {
@@ -107,9 +135,25 @@ pub(super) fn culprit(stack: &[Frame]) -> Option<&Frame> {
 
 /// Remembers each address, since a site stalls again and again.
 #[derive(Default)]
-pub(super) struct Resolver(HashMap<usize, Vec<Frame>>);
+pub(super) struct Resolver {
+    frames: HashMap<usize, Vec<Frame>>,
+    /// When to free the parsed debug information, which takes tens of megabytes.
+    pub(super) release_at: Option<Instant>,
+}
 
 impl Resolver {
+    const KEEP_SYMBOLS: Duration = Duration::from_secs(3);
+
+    pub(super) fn release_if_due(&mut self) {
+        if self
+            .release_at
+            .take_if(|time| *time <= Instant::now())
+            .is_some()
+        {
+            backtrace::clear_symbol_cache();
+        }
+    }
+
     /// The stack whose line stands for most of the time from `start` to `end`. Each sample stands
     /// for the time that is nearer to it than to another.
     pub(super) fn heaviest(
@@ -131,14 +175,18 @@ impl Resolver {
                 .0 += until - from;
             from = until;
         }
-        let heaviest: Option<(std::time::Duration, _)> = weights.into_values().max();
+        let heaviest: Option<(Duration, _)> = weights.into_values().max();
         heaviest.map_or_else(Vec::new, |(_, index)| stacks.swap_remove(index))
     }
 
     fn frames(&mut self, stack: &Stack) -> Vec<Frame> {
         let mut frames = Vec::new();
         for address in stack.addresses() {
-            frames.extend_from_slice(self.0.entry(address).or_insert_with(|| resolve(address)));
+            frames.extend_from_slice(self.frames.entry(address).or_insert_with(|| {
+                let frames = resolve(address);
+                self.release_at = Some(Instant::now() + Self::KEEP_SYMBOLS);
+                frames
+            }));
         }
         // What is left over is the scheduler that made the poll.
         if let Some(last) = frames.iter().rposition(|frame| !frame.is_system()) {
@@ -158,7 +206,9 @@ fn resolve(address: usize) -> Vec<Frame> {
     };
     let mut frames = Vec::new();
     backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
-        let function = symbol.name().map(|name| format!("{name:#}"));
+        let function = symbol
+            .name()
+            .map(|name| without_type_arguments(format!("{name:#}")));
         frames.push(Frame {
             owner: Owner::of(function.as_deref(), symbol.filename()),
             function,
@@ -171,8 +221,40 @@ fn resolve(address: usize) -> Vec<Frame> {
 
 impl Drop for Resolver {
     fn drop(&mut self) {
-        if !self.0.is_empty() {
+        if self.release_at.is_some() {
             backtrace::clear_symbol_cache();
         }
+    }
+}
+
+#[cfg(all(test, not(unstall_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_program_is_blamed_before_a_dependency_and_the_system_never() {
+        let frame = |function: &str, file: Option<&str>| Frame {
+            function: Some(function.into()),
+            file: file.map(Into::into),
+            line: file.map(|_| 41),
+            owner: Owner::of(Some(function), file.map(Path::new)),
+        };
+        let stack = [
+            frame("__GI___libc_read", Some("../sysdeps/unix/read.c")),
+            frame("std::io::Read::read", None),
+            frame("read", Some("/rustc/0123/library/std/src/io/mod.rs")),
+            frame("app::db::query", None),
+            frame(
+                "step",
+                Some("/cargo/registry/src/index-01/sql-1.0.0/src/lib.rs"),
+            ),
+            frame("query", Some("/app/src/db.rs")),
+            frame("handle", Some("/app/src/main.rs")),
+        ];
+        let blamed = |depth: usize| culprit(&stack[..depth]).map(Frame::place);
+        assert_eq!(blamed(7).unwrap(), "/app/src/db.rs:41");
+        assert_eq!(blamed(5).unwrap(), "sql-1.0.0/src/lib.rs:41");
+        assert_eq!(blamed(4).unwrap(), "app::db::query");
+        assert_eq!(blamed(3), None);
     }
 }

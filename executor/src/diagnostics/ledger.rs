@@ -10,6 +10,7 @@ use std::panic::Location;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::frames::site;
 use super::{Stall, StallKind};
 
 /// A site is told once in this time, and all sites together `MAX_NOTICES` times.
@@ -118,7 +119,13 @@ impl Notice {
             .iter()
             .position(|frame| !frame.is_system())
             .unwrap_or(0);
-        let frames = worst.stack.iter().enumerate();
+        let matters = |frame: &super::Frame| {
+            worst
+                .line()
+                .is_some_and(|line| frame.is_as_suspect_as(line))
+        };
+        let outermost = worst.stack.iter().rposition(matters).unwrap_or(0);
+        let frames = worst.stack.iter().enumerate().take(outermost + 1);
         let frames = frames.filter(|(depth, frame)| !frame.is_system() || depth + 1 == innermost);
         for (_, frame) in frames.take(MAX_FRAMES) {
             let _ = write!(text, "\n    {frame}");
@@ -237,7 +244,7 @@ impl Ledger {
             } else {
                 "block_on"
             };
-            let _ = write!(text, "{origin} at {}", worst.spawned_at);
+            let _ = write!(text, "{origin} at {}", site(worst.spawned_at));
             if !worst.finished {
                 text += ", never returned";
             }
@@ -312,7 +319,7 @@ mod tests {
         ledger.enter(&stall(1000), false);
         assert_eq!(ledger.leave(), None);
         let summary = ledger.leave().unwrap();
-        let place = |stall: &Stall| summary.find(&stall.spawned_at.to_string()).unwrap();
+        let place = |stall: &Stall| summary.find(&site(stall.spawned_at)).unwrap();
         assert!(summary.starts_with("stalls: 4, sites: 2"), "{summary}");
         assert!(place(&frequent) < place(&rare), "{summary}");
     }

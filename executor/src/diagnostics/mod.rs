@@ -39,3 +39,6 @@ pub(crate) use histogram::{Buckets, Stamp};
 pub(crate) use observer::{Diagnostics, block_on, exempt, observed};
 pub(crate) use options::Options;
 pub(crate) use recorder::{Activity, Recorder};
+
+/// Takes diagnostics out of the path of a poll, as the baseline of `benches/diagnostics`.
+pub(crate) const COMPILED_OUT: bool = option_env!("UNSTALL_TEST_BASELINE").is_some();

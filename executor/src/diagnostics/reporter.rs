@@ -89,7 +89,13 @@ impl Reporter {
         let mut trace = Every::new(options.schedtrace);
         let (mut notices_at, mut explain_at) = (None, None);
         loop {
-            let times = [round.next(), trace.next(), notices_at, explain_at];
+            let times = [
+                round.next(),
+                trace.next(),
+                notices_at,
+                explain_at,
+                self.resolver.release_at,
+            ];
             let mail = observer.wait_for_mail(times.into_iter().flatten().min());
             for record in mail.records {
                 self.report(record);
@@ -105,6 +111,7 @@ impl Reporter {
             if explain_at.take_if(|time| *time <= Instant::now()).is_some() {
                 self.name_stuck_work("shutdown is waiting for");
             }
+            self.resolver.release_if_due();
             if trace.is_due() {
                 self.trace();
             }

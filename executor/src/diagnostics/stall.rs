@@ -88,7 +88,12 @@ impl fmt::Display for Stall {
         } else {
             "called"
         };
-        write!(f, "; {origin} at {}; {}", self.spawned_at, self.response)
+        write!(
+            f,
+            "; {origin} at {}; {}",
+            frames::site(self.spawned_at),
+            self.response
+        )
     }
 }
 

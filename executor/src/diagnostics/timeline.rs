@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use tinyjson::JsonValue;
 use unstall_primitives::Mutex;
 
+use super::frames::site;
 use super::ledger::print;
 use super::recorder::Activity;
 use super::stall::Who;
@@ -21,8 +22,8 @@ use crate::handle::ExecutorId;
 
 /// A poll this long is kept after the polls around it have been forgotten.
 const NOTABLE: Duration = Duration::from_millis(1);
-/// Added to a thread's id, so that its track comes after those of the Ps and shares no number.
-const FIRST_THREAD_TRACK: i64 = 10_000_000;
+/// A P's track needs a thread id. Linux gives none this high.
+const PROC_TRACKS: i64 = 10_000_000;
 
 /// A span of one thread's time.
 #[derive(Clone)]
@@ -169,12 +170,11 @@ impl Trace {
         let mut arrows = HashMap::new();
         for (index, slice) in slices.iter().enumerate() {
             let executor = slice.executor.get();
-            let thread = (executor, FIRST_THREAD_TRACK + i64::from(slice.thread));
-            (self.tracks.entry(thread))
-                .or_insert_with(|| format!("{} {}", slice.thread_name, slice.thread));
+            let thread = (executor, i64::from(slice.thread));
+            (self.tracks.entry(thread)).or_insert_with(|| slice.thread_name.to_string());
             self.slice(thread, slice, slice.end)?;
             let Some(proc) = slice.proc else { continue };
-            let track = (executor, proc as i64 + 1);
+            let track = (executor, PROC_TRACKS + proc as i64);
             self.tracks
                 .entry(track)
                 .or_insert_with(|| format!("P{proc}"));
@@ -193,10 +193,7 @@ impl Trace {
             }
         }
         for ((executor, number), name) in std::mem::take(&mut self.tracks) {
-            for (kind, name) in [
-                ("process", format!("executor {executor}")),
-                ("thread", name),
-            ] {
+            for (kind, name) in [("process", "executor".into()), ("thread", name)] {
                 let name = quoted(name);
                 let fields = format!(r#""ph":"M","name":"{kind}_name","args":{{"name":{name}}}"#);
                 self.event((executor, number), self.start, &fields)?;
@@ -212,7 +209,7 @@ impl Trace {
                 let name = match (&subject.name, subject.task) {
                     (Some(name), _) => name.to_string(),
                     (None, None) => "block_on".into(),
-                    (None, Some(_)) => short(subject.location),
+                    (None, Some(_)) => site(subject.location),
                 };
                 (
                     name,
@@ -238,10 +235,4 @@ impl Trace {
 
 fn micros(time: Duration) -> String {
     format!("{}.{:03}", time.as_micros(), time.subsec_nanos() % 1000)
-}
-
-/// A file's name and a line, without the folders.
-fn short(location: &std::panic::Location<'_>) -> String {
-    let file = location.file().rsplit('/').next().unwrap_or_default();
-    format!("{file}:{}", location.line())
 }

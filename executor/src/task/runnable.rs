@@ -142,7 +142,7 @@ impl Runnable {
     #[inline(always)]
     pub(crate) fn note_queued(&mut self) {
         context::with(|thread| {
-            if Stamp::is_due(&thread.until_sample) {
+            if !diagnostics::COMPILED_OUT && Stamp::is_due(&thread.until_sample) {
                 self.replace_stamp(Stamp::take(&thread.until_sample));
             }
         });
@@ -160,7 +160,7 @@ impl Runnable {
         // SAFETY: the field belongs to the `Runnable`.
         let stamp = self.0.header().queued.with(|stamp| unsafe { *stamp });
         let recorder = context::with_recorder(|r| r.map_or(0, |r| std::ptr::from_ref(r).addr()));
-        stamp.bits() | recorder != 0
+        !diagnostics::COMPILED_OUT && stamp.bits() | recorder != 0
     }
 
     /// Runs the task's `code` where diagnostics see it.

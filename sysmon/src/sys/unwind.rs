@@ -94,8 +94,10 @@ fn step(
         }
         _ => return None,
     };
-    let restore = |register, unchanged| match row.register(register) {
-        RegisterRule::Offset(offset) => read(caller_sp.wrapping_add_signed(offset as isize)),
+    let restore = |register, unchanged| match row.registers().find(|rule| rule.0 == register) {
+        Some((_, RegisterRule::Offset(offset))) => {
+            read(caller_sp.wrapping_add_signed(*offset as isize))
+        }
         _ => Some(unchanged),
     };
     // Pointer authentication keeps a signature in the top bits.
