@@ -42,7 +42,8 @@ impl Poller {
 
     pub(crate) fn wait(&self, _: &mut Events, timeout: Option<Duration>) {
         let mut pending = self.pending.lock();
-        while pending.is_none() && timeout.is_none() {
+        // loom has no clock, so only a wait of no length ends by itself.
+        while pending.is_none() && timeout != Some(Duration::ZERO) {
             pending = self.arrived.wait(pending, None);
         }
         COLLECTED.with(|batch| batch.replace(pending.take().unwrap_or_default()));
