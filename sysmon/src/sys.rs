@@ -77,7 +77,8 @@ impl Thread {
         let length = File::open(path).ok()?.read(&mut stat).ok()?;
         let name_end = stat[..length].iter().rposition(|&byte| byte == b')')?;
         match stat.get(name_end + 2)? {
-            b'R' => Some(ThreadState::Runnable),
+            // Stopped by a signal or a debugger, it is no more blocked than under a quota.
+            b'R' | b'T' | b't' => Some(ThreadState::Runnable),
             _ => Some(ThreadState::Asleep),
         }
     }
