@@ -133,7 +133,7 @@ impl Registration {
     }
 
     /// Passes `result` on, unless it shows that the readiness in `snapshot` is used up.
-    #[inline]
+    #[inline(always)]
     fn settle<R>(
         &self,
         snapshot: Snapshot,
