@@ -29,7 +29,8 @@ fn main() {
             Workload::server("net/echo", small, tcp::small_echo),
             metrics::THROUGHPUT,
         )
-        .sizes(&[256], "connections"),
+        .sizes(&[256], "connections")
+        .millis(1500),
         saturated(
             Workload::server("net/churn", Load::Churn, tcp::small_echo),
             metrics::THROUGHPUT,
