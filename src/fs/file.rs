@@ -340,11 +340,7 @@ impl AsyncWrite for File {
         let (file, back) = (Arc::clone(&this.std), state.discard_unread());
         let write =
             move |bytes: &[u8]| step_back(&file, back).and_then(|()| (&*file).write_all(bytes));
-        Poll::Ready(Ok(state.offload.start_write(
-            bufs,
-            this.max_buf_size,
-            write,
-        )))
+        Poll::Ready(state.offload.start_write(bufs, this.max_buf_size, write))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -8,9 +8,11 @@ use std::io::{self, IoSlice};
 use std::mem;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
-use unstall_executor::{JoinError, JoinHandle, spawn_blocking, spawn_mandatory_blocking};
+use unstall_executor::{
+    JoinError, JoinHandle, coop, is_shutdown_error, spawn_blocking, spawn_mandatory_blocking,
+};
 
 use super::chunk::Chunk;
 
@@ -41,6 +43,11 @@ impl RefUnwindSafe for Offload {}
 /// The error for a job that the executor dropped, as it does once it is shut down.
 pub(crate) fn job_failed(_: JoinError) -> io::Error {
     io::Error::other("background task failed")
+}
+
+/// The same for a write, in the words that `is_shutdown_error` knows.
+fn write_refused() -> io::Error {
+    io::Error::other("A Tokio 1.x context was found, but it is being shutdown.")
 }
 
 impl Offload {
@@ -82,6 +89,7 @@ impl Offload {
                 self.chunk = chunk;
                 outcome
             }
+            Err(error) if error.is_cancelled() && kind == Kind::Write => Err(write_refused()),
             Err(error) => Err(job_failed(error)),
         };
         self.job = None;
@@ -99,13 +107,13 @@ impl Offload {
     }
 
     /// Copies up to `limit` bytes of `slices`, starts `write` on them, and returns their number.
-    /// The last job must have been [flushed](Self::poll_flush).
+    /// The last job must have been [flushed](Self::poll_flush). Fails only after shutdown.
     pub(crate) fn start_write(
         &mut self,
         slices: &[IoSlice<'_>],
         limit: usize,
         write: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static,
-    ) -> usize {
+    ) -> io::Result<usize> {
         let bytes = self.chunk.reset();
         for slice in slices {
             bytes.extend_from_slice(&slice[..slice.len().min(limit - bytes.len())]);
@@ -116,6 +124,12 @@ impl Offload {
             chunk.reset();
             outcome.map(|()| 0)
         });
-        taken
+        // A pool that is shut down drops the job on the spot, and no later call may come to say so.
+        if self.job.as_ref().is_some_and(|(_, job)| job.is_finished()) {
+            let mut cx = Context::from_waker(Waker::noop());
+            let _settled = coop::without_budget(|| self.poll_settle(&mut cx));
+        }
+        let refusal = self.write_error.take_if(|error| is_shutdown_error(error));
+        refusal.map_or(Ok(taken), Err)
     }
 }

@@ -43,11 +43,10 @@ macro_rules! output_stream {
                     let mut stream = io::$function().lock();
                     stream.write_all(bytes).and_then(|()| stream.flush())
                 };
-                Poll::Ready(Ok(self.offload.start_write(
-                    &[IoSlice::new(buf)],
-                    MAX_CHUNK,
-                    write,
-                )))
+                Poll::Ready(
+                    self.offload
+                        .start_write(&[IoSlice::new(buf)], MAX_CHUNK, write),
+                )
             }
 
             fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,4 +1,4 @@
-//! The standard streams. Each test runs its second half in a child process, whose streams it owns.
+//! The standard streams. A test that needs them to itself runs half in a child process.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -59,4 +59,13 @@ fn a_cancelled_read_of_stdin_leaves_its_bytes_to_the_next() {
     child.stdin.take().unwrap().write_all(b"all of it").unwrap();
     assert_eq!(lines.next().unwrap().unwrap(), "all of it");
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_write_after_shutdown_fails_at_once() {
+    let executor = unstall::Executor::builder().procs(1).build().unwrap();
+    let handle = executor.handle().clone();
+    drop(executor);
+    let error = handle.block_on(stderr().write_all(b"lost")).unwrap_err();
+    assert!(unstall::is_shutdown_error(&error));
 }
