@@ -71,9 +71,35 @@ macro_rules! deref_to_value {
     };
 }
 
-/// Implements the standard traits for a write-once cell, through its `get` and `new_with`.
-macro_rules! write_once_traits {
+/// Implements the accessors and standard traits of a cell whose `value` field is written once,
+/// before `initialized` turns true.
+macro_rules! write_once_cell {
     ($cell:ident) => {
+        impl<T> $cell<T> {
+            /// The value, if there is one.
+            pub fn get(&self) -> Option<&T> {
+                if !self.initialized() {
+                    return None;
+                }
+                // SAFETY: the value was written before that became true, and is not written after.
+                Some(unsafe {
+                    self.value
+                        .with(|value| (*value).as_ref().unwrap_unchecked())
+                })
+            }
+
+            /// The value, if there is one, for changing.
+            pub fn get_mut(&mut self) -> Option<&mut T> {
+                // SAFETY: the cell is borrowed exclusively.
+                self.value.with_mut(|value| unsafe { (*value).as_mut() })
+            }
+
+            /// Unwraps the value, if there is one.
+            pub fn into_inner(self) -> Option<T> {
+                self.value.into_inner()
+            }
+        }
+
         impl<T> Default for $cell<T> {
             fn default() -> Self {
                 Self::new_with(None)

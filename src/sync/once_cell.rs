@@ -59,22 +59,6 @@ impl<T> OnceCell<T> {
         self.gate.is_closed()
     }
 
-    /// The value, if there is one.
-    pub fn get(&self) -> Option<&T> {
-        if !self.initialized() {
-            return None;
-        }
-        // SAFETY: the value was written before the gate closed, and is not written after.
-        self.value
-            .with(|value| Some(unsafe { (*value).as_ref().unwrap_unchecked() }))
-    }
-
-    /// The value, if there is one, for changing.
-    pub fn get_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: the cell is borrowed exclusively.
-        self.value.with_mut(|value| unsafe { (*value).as_mut() })
-    }
-
     /// Fills the cell, unless it is full or being filled.
     pub fn set(&self, value: T) -> Result<(), SetError<T>> {
         match Hold::try_new(&self.gate, 1) {
@@ -122,11 +106,6 @@ impl<T> OnceCell<T> {
         Ok(self.get().expect("the gate closes only on a value"))
     }
 
-    /// Unwraps the value, if there is one.
-    pub fn into_inner(self) -> Option<T> {
-        self.value.into_inner()
-    }
-
     /// Empties the cell and returns what it held.
     pub fn take(&mut self) -> Option<T> {
         std::mem::take(self).into_inner()
@@ -140,7 +119,7 @@ impl<T> OnceCell<T> {
     }
 }
 
-write_once_traits!(OnceCell);
+write_once_cell!(OnceCell);
 
 impl<T> SetError<T> {
     /// Whether the cell had a value.

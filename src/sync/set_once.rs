@@ -56,22 +56,6 @@ impl<T> SetOnce<T> {
         self.queue.state().flag()
     }
 
-    /// The value, if it has been set.
-    pub fn get(&self) -> Option<&T> {
-        if !self.initialized() {
-            return None;
-        }
-        // SAFETY: the value was written before the flag was set, and is not written after.
-        self.value
-            .with(|value| Some(unsafe { (*value).as_ref().unwrap_unchecked() }))
-    }
-
-    /// The value, if it has been set, for changing.
-    pub fn get_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: the cell is borrowed exclusively.
-        self.value.with_mut(|value| unsafe { (*value).as_mut() })
-    }
-
     /// Sets the value and wakes the waiting tasks, unless there is a value already.
     pub fn set(&self, value: T) -> Result<(), SetOnceError<T>> {
         let locked = (!self.initialized()).then(|| self.queue.lock());
@@ -95,11 +79,6 @@ impl<T> SetOnce<T> {
             }
         }
     }
-
-    /// Unwraps the value, if it has been set.
-    pub fn into_inner(self) -> Option<T> {
-        self.value.into_inner()
-    }
 }
 
-write_once_traits!(SetOnce);
+write_once_cell!(SetOnce);

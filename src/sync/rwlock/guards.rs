@@ -54,24 +54,7 @@ impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
         }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
-    where
-        F: FnOnce(&T) -> &U,
-    {
-        RwLockReadGuard::new(f(&this).into(), this.hold)
-    }
-
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, U: ?Sized>(this: Self, f: F) -> Result<RwLockReadGuard<'a, U>, Self>
-    where
-        F: FnOnce(&T) -> Option<&U>,
-    {
-        match f(&this) {
-            Some(part) => Ok(RwLockReadGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
+    maps!(&T => U, RwLockReadGuard<'a, U>);
 }
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
@@ -83,47 +66,9 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
         }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, U: ?Sized>(mut this: Self, f: F) -> RwLockMappedWriteGuard<'a, U>
-    where
-        F: FnOnce(&mut T) -> &mut U,
-    {
-        RwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
-    }
+    maps!(&mut T => U, RwLockMappedWriteGuard<'a, U>);
 
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, U: ?Sized>(
-        mut this: Self,
-        f: F,
-    ) -> Result<RwLockMappedWriteGuard<'a, U>, Self>
-    where
-        F: FnOnce(&mut T) -> Option<&mut U>,
-    {
-        match f(&mut this) {
-            Some(part) => Ok(RwLockMappedWriteGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
-
-    /// Turns into shared access to the part of the value that `f` picks, letting no writer in
-    /// between.
-    pub fn downgrade_map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
-    where
-        F: FnOnce(&T) -> &U,
-    {
-        RwLockReadGuard::new(f(&this).into(), this.hold.keep_one())
-    }
-
-    /// Like [`Self::downgrade_map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_downgrade_map<F, U: ?Sized>(this: Self, f: F) -> Result<RwLockReadGuard<'a, U>, Self>
-    where
-        F: FnOnce(&T) -> Option<&U>,
-    {
-        match f(&this) {
-            Some(part) => Ok(RwLockReadGuard::new(part.into(), this.hold.keep_one())),
-            None => Err(this),
-        }
-    }
+    downgrade_maps!(&T => U, RwLockReadGuard<'a, U>);
 
     /// Converts to the type that [`Self::map`] returns, keeping the whole value.
     pub fn into_mapped(this: Self) -> RwLockMappedWriteGuard<'a, T> {
@@ -145,27 +90,7 @@ impl<'a, T: ?Sized> RwLockMappedWriteGuard<'a, T> {
         }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, U: ?Sized>(mut this: Self, f: F) -> RwLockMappedWriteGuard<'a, U>
-    where
-        F: FnOnce(&mut T) -> &mut U,
-    {
-        RwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
-    }
-
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, U: ?Sized>(
-        mut this: Self,
-        f: F,
-    ) -> Result<RwLockMappedWriteGuard<'a, U>, Self>
-    where
-        F: FnOnce(&mut T) -> Option<&mut U>,
-    {
-        match f(&mut this) {
-            Some(part) => Ok(RwLockMappedWriteGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
+    maps!(&mut T => U, RwLockMappedWriteGuard<'a, U>);
 }
 
 deref_to_value!([T: ?Sized] RwLockReadGuard<'_, T> => T);

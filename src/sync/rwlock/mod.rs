@@ -1,5 +1,52 @@
 //! A fair reader-writer lock: a semaphore of which a reader takes one permit and a writer all.
 
+/// Defines a guard's `map` and `try_map`, which keep its hold as it is.
+macro_rules! maps {
+    (&mut $whole:ident => $part:ident, $guard:ty) => {
+        maps!([mut] $whole => $part, $guard, map, try_map, std::convert::identity,
+            /// Narrows the guard to the part of the value that `f` picks.
+        );
+    };
+    (&$whole:ident => $part:ident, $guard:ty) => {
+        maps!([] $whole => $part, $guard, map, try_map, std::convert::identity,
+            /// Narrows the guard to the part of the value that `f` picks.
+        );
+    };
+    ([$($mut:tt)?] $whole:ident => $part:ident, $guard:ty, $map:ident, $try_map:ident, $keep:path,
+        $(#[$doc:meta])*
+    ) => {
+        $(#[$doc])*
+        pub fn $map<F, $part: ?Sized>($($mut)? this: Self, f: F) -> $guard
+        where
+            F: FnOnce(&$($mut)? $whole) -> &$($mut)? $part,
+        {
+            <$guard>::new(f(&$($mut)? this).into(), $keep(this.hold))
+        }
+
+        $(#[$doc])*
+        ///
+        /// If it picks nothing, the guard comes back unchanged.
+        pub fn $try_map<F, $part: ?Sized>($($mut)? this: Self, f: F) -> Result<$guard, Self>
+        where
+            F: FnOnce(&$($mut)? $whole) -> Option<&$($mut)? $part>,
+        {
+            match f(&$($mut)? this) {
+                Some(part) => Ok(<$guard>::new(part.into(), $keep(this.hold))),
+                None => Err(this),
+            }
+        }
+    };
+}
+
+/// Defines a write guard's `downgrade_map` and `try_downgrade_map`.
+macro_rules! downgrade_maps {
+    (&$whole:ident => $part:ident, $guard:ty) => {
+        maps!([] $whole => $part, $guard, downgrade_map, try_downgrade_map, Hold::keep_one,
+            /// Turns into shared access to the part that `f` picks, letting no writer in between.
+        );
+    };
+}
+
 mod guards;
 mod owned_guards;
 

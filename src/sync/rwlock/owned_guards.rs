@@ -53,24 +53,7 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
         Self { hold, value }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, V: ?Sized>(this: Self, f: F) -> OwnedRwLockReadGuard<T, V>
-    where
-        F: FnOnce(&U) -> &V,
-    {
-        OwnedRwLockReadGuard::new(f(&this).into(), this.hold)
-    }
-
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, V: ?Sized>(this: Self, f: F) -> Result<OwnedRwLockReadGuard<T, V>, Self>
-    where
-        F: FnOnce(&U) -> Option<&V>,
-    {
-        match f(&this) {
-            Some(part) => Ok(OwnedRwLockReadGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
+    maps!(&U => V, OwnedRwLockReadGuard<T, V>);
 
     /// The lock that is held.
     pub fn rwlock(this: &Self) -> &Arc<RwLock<T>> {
@@ -83,50 +66,9 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
         Self { hold, value }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, U: ?Sized>(mut this: Self, f: F) -> OwnedRwLockMappedWriteGuard<T, U>
-    where
-        F: FnOnce(&mut T) -> &mut U,
-    {
-        OwnedRwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
-    }
+    maps!(&mut T => U, OwnedRwLockMappedWriteGuard<T, U>);
 
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, U: ?Sized>(
-        mut this: Self,
-        f: F,
-    ) -> Result<OwnedRwLockMappedWriteGuard<T, U>, Self>
-    where
-        F: FnOnce(&mut T) -> Option<&mut U>,
-    {
-        match f(&mut this) {
-            Some(part) => Ok(OwnedRwLockMappedWriteGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
-
-    /// Turns into shared access to the part of the value that `f` picks, letting no writer in
-    /// between.
-    pub fn downgrade_map<F, U: ?Sized>(this: Self, f: F) -> OwnedRwLockReadGuard<T, U>
-    where
-        F: FnOnce(&T) -> &U,
-    {
-        OwnedRwLockReadGuard::new(f(&this).into(), this.hold.keep_one())
-    }
-
-    /// Like [`Self::downgrade_map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_downgrade_map<F, U: ?Sized>(
-        this: Self,
-        f: F,
-    ) -> Result<OwnedRwLockReadGuard<T, U>, Self>
-    where
-        F: FnOnce(&T) -> Option<&U>,
-    {
-        match f(&this) {
-            Some(part) => Ok(OwnedRwLockReadGuard::new(part.into(), this.hold.keep_one())),
-            None => Err(this),
-        }
-    }
+    downgrade_maps!(&T => U, OwnedRwLockReadGuard<T, U>);
 
     /// Converts to the type that [`Self::map`] returns, keeping the whole value.
     pub fn into_mapped(this: Self) -> OwnedRwLockMappedWriteGuard<T> {
@@ -153,27 +95,7 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockMappedWriteGuard<T, U> {
         }
     }
 
-    /// Narrows the guard to the part of the value that `f` picks.
-    pub fn map<F, V: ?Sized>(mut this: Self, f: F) -> OwnedRwLockMappedWriteGuard<T, V>
-    where
-        F: FnOnce(&mut U) -> &mut V,
-    {
-        OwnedRwLockMappedWriteGuard::new(f(&mut this).into(), this.hold)
-    }
-
-    /// Like [`Self::map`], but returns the guard unchanged if `f` picks nothing.
-    pub fn try_map<F, V: ?Sized>(
-        mut this: Self,
-        f: F,
-    ) -> Result<OwnedRwLockMappedWriteGuard<T, V>, Self>
-    where
-        F: FnOnce(&mut U) -> Option<&mut V>,
-    {
-        match f(&mut this) {
-            Some(part) => Ok(OwnedRwLockMappedWriteGuard::new(part.into(), this.hold)),
-            None => Err(this),
-        }
-    }
+    maps!(&mut U => V, OwnedRwLockMappedWriteGuard<T, V>);
 
     /// The lock that is held.
     pub fn rwlock(this: &Self) -> &Arc<RwLock<T>> {
