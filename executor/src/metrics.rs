@@ -30,6 +30,8 @@ impl Counter {
 #[derive(Default)]
 pub(crate) struct ProcCounters {
     pub(crate) polls: Counter,
+    /// Polls after which the task was queued again at once.
+    pub(crate) yields: Counter,
     pub(crate) spawned: Counter,
     pub(crate) finished: Counter,
     pub(crate) steals: Counter,

@@ -4,8 +4,9 @@
 //! the global queue, and half of another P's queue. Each source has a bound on how often it can
 //! come before the next.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::proc::Proc;
 use super::{Core, Worker};
 use crate::task::Runnable;
 
@@ -15,6 +16,35 @@ const MAX_OVERDUE_STREAK: u32 = 8;
 const MAX_BATCH: usize = 256;
 /// Between a spinning thief's tries. Batches build up meanwhile, and the victim keeps its cache.
 const SPIN_PAUSE: Duration = Duration::from_nanos(500);
+
+/// For how long a thief watches a P before it decides.
+const GLANCE: Duration = Duration::from_micros(1);
+/// How long a thief sleeps when no P needs it. The busy P serves I/O and newcomers meanwhile.
+const NAP: Duration = Duration::from_micros(50);
+
+enum Found {
+    Task(Runnable),
+    NotWorthMoving,
+}
+
+/// Whether `proc` is racing through a short queue of tiny tasks that wake each other. Split between
+/// CPUs, such tasks spend longer on cache misses than they save. Tasks that yield are independent,
+/// so they are not counted.
+fn is_better_off_alone(proc: &Proc) -> bool {
+    const MIN_POLLS: u64 = 2;
+    const GLANCES_TO_DRAIN: u64 = 20;
+    let counters = &proc.counters;
+    let progress = || counters.polls.get().saturating_sub(counters.yields.get());
+    let (before, start) = (progress(), Instant::now());
+    while start.elapsed() < GLANCE {
+        std::hint::spin_loop();
+    }
+    let polls = progress().saturating_sub(before);
+    // A thief that lost its CPU meanwhile has measured nothing.
+    start.elapsed() < 2 * GLANCE
+        && polls >= MIN_POLLS
+        && proc.stealer.len() as u64 <= polls * GLANCES_TO_DRAIN
+}
 
 impl Worker {
     /// `None` means that the P should be given up.
@@ -117,34 +147,61 @@ impl Worker {
         if !worthwhile || !scheduler.begin_search(core) {
             return None;
         }
-        self.steal(core).or_else(|| {
+        loop {
             let mut spinner = core.spinner;
-            let task = spinner.spin(SPIN_PAUSE, || {
-                self.next_shared(core)
-                    .or_else(|| self.steal(core))
-                    .or_else(|| {
-                        self.collect_events(core, !scheduler.idle.has_waiter());
-                        core.take_next().or_else(|| core.queue.pop())
-                    })
+            let found = self.steal(core).or_else(|| {
+                let try_all = || {
+                    self.next_arrival(core)
+                        .map(Found::Task)
+                        .or_else(|| self.steal(core))
+                };
+                spinner.spin(SPIN_PAUSE, try_all)
             });
             core.spinner = spinner;
-            task
+            if let Found::Task(task) = found? {
+                return Some(task);
+            }
+            // Still counted as searching, so the busy P does not stop to call for help.
+            std::thread::sleep(NAP);
+            if self.must_leave(core) {
+                return None;
+            }
+            if let Some(task) = self.next_arrival(core) {
+                return Some(task);
+            }
+        }
+    }
+
+    /// A task that has come since the search began.
+    fn next_arrival(&self, core: &mut Core) -> Option<Runnable> {
+        self.next_shared(core).or_else(|| {
+            self.collect_events(core, !self.scheduler.idle.has_waiter());
+            core.take_next().or_else(|| core.queue.pop())
         })
     }
 
-    fn steal(&self, core: &mut Core) -> Option<Runnable> {
+    fn steal(&self, core: &mut Core) -> Option<Found> {
         let procs = self.scheduler.procs.iter();
         let first = core.random.usize(..self.scheduler.procs.created());
-        let task = (procs.clone().skip(first).chain(procs.take(first)))
-            .filter(|victim| victim.index != core.proc.index && !victim.stealer.is_empty())
-            .find_map(|victim| victim.stealer.steal_into(&core.queue))?;
-        core.proc.counters.steals.add(1);
-        Some(task)
+        let mut found = None;
+        for victim in procs.clone().skip(first).chain(procs.take(first)) {
+            if victim.index == core.proc.index || victim.stealer.is_empty() {
+                continue;
+            }
+            if !core.shuffles && !cfg!(unstall_loom) && is_better_off_alone(victim) {
+                found = Some(Found::NotWorthMoving);
+            } else if let Some(task) = victim.stealer.steal_into(&core.queue) {
+                core.proc.counters.steals.add(1);
+                return Some(Found::Task(task));
+            }
+        }
+        found
     }
 
     /// Puts a task that yielded behind everything else that is ready.
     #[inline(always)]
     pub(super) fn requeue(&self, core: &mut Core, task: Runnable) {
+        core.proc.counters.yields.add(1);
         if core.is_empty() {
             return self.requeue_alone(core, task);
         }
