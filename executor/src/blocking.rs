@@ -206,6 +206,13 @@ impl Pool {
         state.threads -= sleepers.len();
         // With no thread to run them, mandatory jobs fall to the caller.
         let staffed = state.threads > 0;
+        // A job whose thread is starting has as good as begun.
+        let starting = state.starting;
+        state
+            .queue
+            .iter_mut()
+            .take(starting)
+            .for_each(|job| job.mandatory = true);
         let (kept, ours) = state
             .queue
             .drain(..)

@@ -124,7 +124,7 @@ pub async fn yield_now() {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
-        cx.waker().wake_by_ref();
+        crate::unwind::contain(|| cx.waker().wake_by_ref());
         Poll::Pending
     })
     .await;

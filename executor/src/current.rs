@@ -74,7 +74,8 @@ where
 {
     assert!(
         !context::is_pinned(),
-        "can call blocking only when running on the multi-threaded runtime, outside a LocalSet"
+        "cannot call `block_in_place` from a `current_thread` runtime or from within a `LocalSet`: \
+         no other thread can run their tasks"
     );
     let site = Location::caller();
     let run = || {

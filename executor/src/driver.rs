@@ -11,7 +11,6 @@ use unstall_netpoll::{ClockMode, Events, Timers};
 
 #[cfg(unstall_loom)]
 pub(crate) use crate::model::Poller;
-use crate::unwind;
 
 pub(crate) struct Driver {
     pub(crate) poller: Arc<Poller>,
@@ -52,9 +51,7 @@ impl Driver {
         let mut wakers = Vec::new();
         self.timers.shutdown(&mut wakers);
         self.poller.shutdown(&mut wakers);
-        wakers
-            .into_iter()
-            .for_each(|waker| unwind::contain(|| waker.wake()));
+        wakers.into_iter().for_each(crate::task::wake_contained);
     }
 }
 

@@ -203,9 +203,12 @@ impl Handle {
     pub(crate) fn enter_to_block(&self) -> EnterGuard<'_> {
         assert!(
             !context::is_pinned(),
-            "Cannot start a runtime from within a runtime. `block_on` was called on a thread that \
-             is driving a current-thread executor or a LocalSet, whose tasks no other thread can \
-             run. Await the future instead, or use a multi-threaded executor."
+            // Programs match on tokio's wording, so it comes first.
+            "Cannot start a runtime from within a runtime. This happens because a function (like \
+             `block_on`) attempted to block the current thread while the thread is being used to \
+             drive asynchronous tasks. If you are in an async function, use `.await` on the future \
+             instead of blocking on it. (This thread is driving a current-thread executor or a \
+             LocalSet. In a task of a multi-threaded executor the call works.)"
         );
         self.enter()
     }

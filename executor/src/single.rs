@@ -15,6 +15,7 @@ use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, fence};
 
+use crate::context;
 use crate::handle::{Flavor, Handle};
 use crate::local::{LocalQueue, Surroundings};
 use crate::metrics::ProcCounters;
@@ -23,7 +24,6 @@ use crate::shared::Shared;
 use crate::spin::Spinner;
 use crate::task::{Home, Runnable, Schedule, cache};
 use crate::upkeep::Timekeeper;
-use crate::{context, unwind};
 
 /// How soon to ask again for a blocking thread that the OS refused.
 const RETRY: Duration = Duration::from_millis(10);
@@ -245,7 +245,7 @@ impl Single {
 fn wake_all(wakers: &mut Vec<Waker>) {
     let mut wakers = wakers.drain(..);
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| wakers.by_ref().for_each(Waker::wake))) {
-        wakers.for_each(|waker| unwind::contain(|| waker.wake()));
+        wakers.for_each(crate::task::wake_contained);
         resume_unwind(panic);
     }
 }

@@ -13,7 +13,7 @@ pub(crate) fn contain(user_code: impl FnOnce()) {
 
 /// A payload's destructor may panic too.
 #[cold]
-fn discard(payload: Box<dyn Any + Send>) {
+pub(crate) fn discard(payload: Box<dyn Any + Send>) {
     std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
 }
 

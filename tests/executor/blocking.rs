@@ -86,7 +86,7 @@ fn block_in_place_just_runs_where_there_is_no_p() {
 }
 
 #[test]
-#[should_panic(expected = "multi-threaded runtime")]
+#[should_panic(expected = "no other thread can run their tasks")]
 fn block_in_place_refuses_on_a_current_thread_executor() {
     current_thread().block_on(async { block_in_place(|| {}) });
 }

@@ -56,6 +56,20 @@ fn field_18_a_waker_panics() {
 }
 
 #[test]
+fn field_18_a_poll_and_then_its_destructor_panic() {
+    for executor in every_kind() {
+        let bomb = OnDrop(|| panic!("destructor"));
+        let task = executor.spawn(std::future::poll_fn::<(), _>(move |_| {
+            let _owned = &bomb;
+            panic!("poll")
+        }));
+        let payload = executor.block_on(task).unwrap_err().into_panic();
+        assert_eq!(payload.downcast_ref(), Some(&"poll"));
+        still_works(&executor);
+    }
+}
+
+#[test]
 fn field_18_a_waker_calls_back() {
     let executor = with_procs(1);
     let (handle, done) = (executor.handle().clone(), Count::default());

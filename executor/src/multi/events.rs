@@ -7,8 +7,8 @@ use std::time::Duration;
 use unstall_netpoll::Events;
 
 use super::{Core, Duty, Multi, Worker};
+use crate::park;
 use crate::task::{self, Claim, Runnable};
-use crate::{park, unwind};
 
 /// Starting an idle P costs about as much as this many short polls.
 const MIN_SHARE: usize = 4;
@@ -31,9 +31,7 @@ struct ForeignWakes {
 
 impl Drop for ForeignWakes {
     fn drop(&mut self) {
-        self.wakers
-            .drain(..)
-            .for_each(|waker| unwind::contain(|| waker.wake()));
+        self.wakers.drain(..).for_each(crate::task::wake_contained);
     }
 }
 

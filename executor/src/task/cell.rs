@@ -178,7 +178,17 @@ impl<F: Future> Cell<F> {
             };
             // SAFETY: the future stays in the cell until it is dropped there.
             let future = unsafe { Pin::new_unchecked(future) };
-            let output = match catch_unwind(AssertUnwindSafe(|| future.poll(cx))) {
+            let poll = || {
+                // A destructor can tell from `thread::panicking` that its future failed.
+                // SAFETY: the caller has the stage, and the poll is over when this runs.
+                let on_panic = unwind::OnDrop(|| {
+                    unsafe { Self::clear(stage) }.unwrap_or_else(unwind::discard)
+                });
+                let polled = future.poll(cx);
+                std::mem::forget(on_panic);
+                polled
+            };
+            let output = match catch_unwind(AssertUnwindSafe(poll)) {
                 Ok(Poll::Pending) => return false,
                 Ok(Poll::Ready(output)) => Ok(output),
                 Err(panic) => Err(JoinError::panicked(id, panic)),
@@ -200,6 +210,21 @@ impl<F: Future> Cell<F> {
         }
     }
 
+    /// Drops the future, if it is still there, and returns its destructor's panic.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have the stage.
+    #[inline]
+    unsafe fn clear(stage: *mut Stage<F>) -> std::thread::Result<()> {
+        // SAFETY: the stage is ours, and is overwritten whether or not the drop panics.
+        unsafe {
+            let dropped = catch_unwind(AssertUnwindSafe(|| stage.drop_in_place()));
+            stage.write(Stage::Taken);
+            dropped
+        }
+    }
+
     /// Replaces the future with `output`, or with the panic of the future's destructor.
     ///
     /// # Safety
@@ -207,16 +232,12 @@ impl<F: Future> Cell<F> {
     /// The caller must have the stage.
     #[inline]
     unsafe fn finish(stage: *mut Stage<F>, id: Id, mut output: Result<F::Output, JoinError>) {
-        // SAFETY: the stage is ours, and is overwritten below whether or not this panics.
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| unsafe { stage.drop_in_place() })) {
-            let mut loser = Err(JoinError::panicked(id, panic));
-            // The first panic is the one worth reporting.
-            if !output.as_ref().is_err_and(JoinError::is_panic) {
-                std::mem::swap(&mut output, &mut loser);
-            }
-            unwind::contain(|| drop(loser));
+        // SAFETY: passed on from the caller.
+        if let Err(panic) = unsafe { Self::clear(stage) } {
+            let replaced = std::mem::replace(&mut output, Err(JoinError::panicked(id, panic)));
+            unwind::contain(|| drop(replaced));
         }
-        // SAFETY: the stage is ours, and its old value is gone.
+        // SAFETY: the stage is ours, and holds nothing to drop.
         unsafe { stage.write(Stage::Finished(output)) };
     }
 

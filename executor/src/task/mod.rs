@@ -20,4 +20,4 @@ pub use id::{Id, id, try_id};
 pub use join::{AbortHandle, JoinHandle};
 pub(crate) use list::{Home, Schedule, TaskList};
 pub(crate) use runnable::{Polled, Runnable};
-pub(crate) use waker::{Claim, claim};
+pub(crate) use waker::{Claim, claim, wake_contained};

@@ -8,9 +8,9 @@ use std::task::{Context, Waker};
 use super::cell::RawTask;
 use super::state::Completed;
 use super::{Home, Id, TaskList, waker};
+use crate::context;
 use crate::diagnostics::{self, Stamp};
 use crate::multi::Offence;
-use crate::{context, unwind};
 
 /// A task that is due to be polled. At most one exists for a task. Dropping it cancels the task.
 pub(crate) struct Runnable(pub(super) RawTask);
@@ -68,11 +68,10 @@ impl Runnable {
     }
 
     /// Sends a task that was woken to its scheduler.
-    #[inline]
     pub(crate) fn schedule(mut self) {
         self.note_queued();
         if let Some(waker) = context::keep_on_this_thread(self).and_then(Self::send_home) {
-            waker.wake();
+            waker::wake_contained(waker);
         }
     }
 
@@ -204,7 +203,7 @@ impl Runnable {
                     raw.release();
                     joiner
                 };
-                unwind::contain(|| joiner.wake());
+                waker::wake_contained(joiner);
             }
             // SAFETY: with no handle the stage is still ours, as is the task's own reference.
             Completed::DropOutput => unsafe {

@@ -7,7 +7,7 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 use super::Runnable;
 use super::cell::RawTask;
 use super::state::Woken;
-use crate::context;
+use crate::{context, unwind};
 
 /// A `static`, so that its address tells our wakers from foreign ones.
 static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, release);
@@ -27,6 +27,20 @@ pub(crate) enum Claim {
     Spent,
     /// Somebody else's, so waking it runs user code.
     Foreign(Waker),
+}
+
+/// Wakes any waker, and keeps a panic in its wake or its destructor from the caller.
+#[inline]
+pub(crate) fn wake_contained(waker: Waker) {
+    match claim(waker) {
+        Claim::Task(task) => task.schedule(),
+        Claim::Spent => {}
+        // In two steps: a destructor that panics while its wake unwinds would abort.
+        Claim::Foreign(waker) => {
+            unwind::contain(|| waker.wake_by_ref());
+            unwind::contain(|| drop(waker));
+        }
+    }
 }
 
 /// Wakes a task but leaves the queueing to the caller. Runs no user code.
