@@ -16,9 +16,19 @@ use clap::Parser;
 use options::Options;
 use results::Results;
 use std::fs;
+use std::process::ExitCode;
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+fn main() -> ExitCode {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: Options) -> Result<()> {
     let out = (options.out.clone()).unwrap_or_else(|| options.root.join("results"));
     let saved = out.join("samples.json");
     let results: Results = if options.redraw {
