@@ -40,8 +40,7 @@ impl Command {
 
     /// Adds one argument. No shell sees it, so quotes and wildcards mean nothing.
     pub fn arg<S: AsRef<OsStr>>(&mut self, arg: S) -> &mut Command {
-        self.std.arg(arg);
-        self
+        self.set(|std| std.arg(arg))
     }
 
     /// Adds several arguments.
@@ -50,20 +49,17 @@ impl Command {
         I: IntoIterator<Item = S>,
         S: AsRef<OsStr>,
     {
-        self.std.args(args);
-        self
+        self.set(|std| std.args(args))
     }
 
     /// Sets the child's `argv[0]`, which is otherwise the program as given.
     pub fn arg0<S: AsRef<OsStr>>(&mut self, arg: S) -> &mut Command {
-        self.std.arg0(arg);
-        self
+        self.set(|std| std.arg0(arg))
     }
 
     /// Sets one environment variable for the child.
     pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(&mut self, key: K, val: V) -> &mut Command {
-        self.std.env(key, val);
-        self
+        self.set(|std| std.env(key, val))
     }
 
     /// Sets several environment variables for the child.
@@ -73,63 +69,53 @@ impl Command {
         K: AsRef<OsStr>,
         V: AsRef<OsStr>,
     {
-        self.std.envs(vars);
-        self
+        self.set(|std| std.envs(vars))
     }
 
     /// Keeps one variable out of the child's environment.
     pub fn env_remove<K: AsRef<OsStr>>(&mut self, key: K) -> &mut Command {
-        self.std.env_remove(key);
-        self
+        self.set(|std| std.env_remove(key))
     }
 
     /// Empties the child's environment, inherited variables included.
     pub fn env_clear(&mut self) -> &mut Command {
-        self.std.env_clear();
-        self
+        self.set(|std| std.env_clear())
     }
 
     /// Sets the folder in which the child starts. Use an absolute program path with it.
     pub fn current_dir<P: AsRef<Path>>(&mut self, dir: P) -> &mut Command {
-        self.std.current_dir(dir);
-        self
+        self.set(|std| std.current_dir(dir))
     }
 
     /// Sets where standard input comes from. It is inherited by default.
     pub fn stdin<T: Into<Stdio>>(&mut self, cfg: T) -> &mut Command {
-        self.std.stdin(cfg);
-        self
+        self.set(|std| std.stdin(cfg))
     }
 
     /// Sets where standard output goes. It is inherited by default.
     pub fn stdout<T: Into<Stdio>>(&mut self, cfg: T) -> &mut Command {
-        self.std.stdout(cfg);
-        self
+        self.set(|std| std.stdout(cfg))
     }
 
     /// Sets where standard error goes. It is inherited by default.
     pub fn stderr<T: Into<Stdio>>(&mut self, cfg: T) -> &mut Command {
-        self.std.stderr(cfg);
-        self
+        self.set(|std| std.stderr(cfg))
     }
 
     /// Runs the child as this user. Spawning fails if that is not allowed.
     pub fn uid(&mut self, id: u32) -> &mut Command {
-        self.std.uid(id);
-        self
+        self.set(|std| std.uid(id))
     }
 
     /// Runs the child in this group. Spawning fails if that is not allowed.
     pub fn gid(&mut self, id: u32) -> &mut Command {
-        self.std.gid(id);
-        self
+        self.set(|std| std.gid(id))
     }
 
     /// Puts the child in a process group. Zero makes a new one, which Ctrl-C at the terminal does
     /// not reach.
     pub fn process_group(&mut self, pgroup: i32) -> &mut Command {
-        self.std.process_group(pgroup);
-        self
+        self.set(|std| std.process_group(pgroup))
     }
 
     /// Adds a closure that the child runs between `fork` and `exec`. An error from it fails the
@@ -144,8 +130,7 @@ impl Command {
         F: FnMut() -> io::Result<()> + Send + Sync + 'static,
     {
         // SAFETY: the caller has made the same promise.
-        unsafe { self.std.pre_exec(f) };
-        self
+        self.set(|std| unsafe { std.pre_exec(f) })
     }
 
     /// Sets whether dropping a [`Child`] that still runs sends it `SIGKILL`. It is off by default.
@@ -204,6 +189,14 @@ impl Command {
     pub fn output(&mut self) -> impl Future<Output = io::Result<Output>> + use<> {
         let spawned = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         async { spawned?.wait_with_output().await }
+    }
+
+    fn set(
+        &mut self,
+        setting: impl FnOnce(&mut process::Command) -> &mut process::Command,
+    ) -> &mut Self {
+        setting(&mut self.std);
+        self
     }
 }
 

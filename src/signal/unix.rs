@@ -28,61 +28,43 @@ impl SignalKind {
     pub const fn as_raw_value(&self) -> c_int {
         self.0
     }
+}
 
-    /// `SIGALRM`: a timer set by `alarm` or `setitimer` has run out.
-    pub const fn alarm() -> Self {
-        Self(libc::SIGALRM)
-    }
+macro_rules! named_kinds {
+    ($($(#[$meaning:meta])* $name:ident = $constant:ident;)*) => {
+        impl SignalKind {$(
+            #[doc = concat!("`", stringify!($constant), "`.")]
+            $(#[$meaning])*
+            pub const fn $name() -> Self {
+                Self(libc::$constant)
+            }
+        )*}
+    };
+}
 
-    /// `SIGCHLD`: a child process has exited, stopped or resumed.
-    pub const fn child() -> Self {
-        Self(libc::SIGCHLD)
-    }
-
-    /// `SIGHUP`: the terminal has gone. Daemons often take it as a request to reload.
-    pub const fn hangup() -> Self {
-        Self(libc::SIGHUP)
-    }
-
-    /// `SIGINT`: Ctrl-C at the terminal.
-    pub const fn interrupt() -> Self {
-        Self(libc::SIGINT)
-    }
-
-    /// `SIGIO`: a descriptor in `O_ASYNC` mode is ready.
-    pub const fn io() -> Self {
-        Self(libc::SIGIO)
-    }
-
-    /// `SIGPIPE`: a write to a pipe or socket that has no reader.
-    pub const fn pipe() -> Self {
-        Self(libc::SIGPIPE)
-    }
-
-    /// `SIGQUIT`: `Ctrl-\` at the terminal.
-    pub const fn quit() -> Self {
-        Self(libc::SIGQUIT)
-    }
-
-    /// `SIGTERM`: a request to exit, as sent by `kill` and by service managers.
-    pub const fn terminate() -> Self {
-        Self(libc::SIGTERM)
-    }
-
-    /// `SIGUSR1`: its meaning is up to the program.
-    pub const fn user_defined1() -> Self {
-        Self(libc::SIGUSR1)
-    }
-
-    /// `SIGUSR2`: its meaning is up to the program.
-    pub const fn user_defined2() -> Self {
-        Self(libc::SIGUSR2)
-    }
-
-    /// `SIGWINCH`: the terminal has changed size.
-    pub const fn window_change() -> Self {
-        Self(libc::SIGWINCH)
-    }
+named_kinds! {
+    /// A timer set by `alarm` or `setitimer` has run out.
+    alarm = SIGALRM;
+    /// A child process has exited, stopped or resumed.
+    child = SIGCHLD;
+    /// The terminal has gone. Daemons often take it as a request to reload.
+    hangup = SIGHUP;
+    /// Ctrl-C at the terminal.
+    interrupt = SIGINT;
+    /// A descriptor in `O_ASYNC` mode is ready.
+    io = SIGIO;
+    /// A write to a pipe or socket that has no reader.
+    pipe = SIGPIPE;
+    /// `Ctrl-\` at the terminal.
+    quit = SIGQUIT;
+    /// A request to exit, as sent by `kill` and by service managers.
+    terminate = SIGTERM;
+    /// Its meaning is up to the program.
+    user_defined1 = SIGUSR1;
+    /// Its meaning is up to the program.
+    user_defined2 = SIGUSR2;
+    /// The terminal has changed size.
+    window_change = SIGWINCH;
 }
 
 impl From<c_int> for SignalKind {

@@ -59,10 +59,8 @@ fn reads_land_in_the_callers_buffer_and_the_rest_is_untouched() {
     }
     assert_eq!(buf.filled(), b"abcd");
     // SAFETY: every byte was initialized above.
-    assert_eq!(
-        &memory.map(|byte| unsafe { byte.assume_init() }),
-        b"abcd...."
-    );
+    let memory = memory.map(|byte| unsafe { byte.assume_init() });
+    assert_eq!(&memory, b"abcd....");
 }
 
 #[test]
