@@ -216,9 +216,9 @@ impl Observer {
             if waiting >= MAX_WITH_STACKS {
                 record.samples = Vec::new();
             }
-            if waiting >= MAX_RECORDS || inbox.mail.closed {
+            if waiting >= MAX_RECORDS {
                 self.dropped.fetch_add(1, Relaxed);
-            } else {
+            } else if !inbox.mail.closed {
                 inbox.mail.records.push(record);
             }
         });

@@ -197,7 +197,11 @@ fn follow_cpus(handle: &Handle) {
     let (true, Flavor::Multi(scheduler)) = (shared.config.upkeep.follow_cpus, &handle.0) else {
         return;
     };
-    let cpus = config::cpus();
+    // A process that is out of descriptors cannot read its quota, and would seem to have none.
+    let can_open = || std::fs::File::open("/").is_ok();
+    let Some(cpus) = can_open().then(config::cpus).filter(|_| can_open()) else {
+        return;
+    };
     let by_hand = shared.upkeep.procs_by_hand.lock();
     if !*by_hand && cpus != scheduler.procs.count() {
         scheduler.set_procs(cpus);
