@@ -2,13 +2,14 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::sync::Once;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 
 use mio::Token;
 use mio::unix::SourceFd;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
@@ -162,27 +163,27 @@ fn expect_interruption() {
     );
 }
 
-/// Grows the process's descriptor table to its limit, or to 65,536 entries if that is less. Only
-/// the first call does anything.
+/// Grows the process's descriptor table to its limit, or to 65,536 entries if that is less. Later
+/// calls do something only if the limit has been raised.
 ///
 /// Once a process has threads, each doubling of the table waits for an RCU grace period, and so
 /// does every thread that opens a descriptor meanwhile. The table never shrinks, so growing it
 /// ahead of time, best before any thread starts, moves those pauses out of the serving path.
 pub fn reserve_descriptors() {
     const MOST: libc::rlim_t = 1 << 16;
+    static RESERVED: AtomicI32 = AtomicI32::new(0);
 
-    fn grow() -> io::Result<()> {
-        let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let last = limit.min(MOST).saturating_sub(1) as RawFd;
-        let any = nix::sys::eventfd::EventFd::from_flags(nix::sys::eventfd::EfdFlags::EFD_CLOEXEC)?;
-        // Unlike `dup2`, this never replaces a descriptor that is in use.
-        let copy = fcntl(&any, FcntlArg::F_DUPFD_CLOEXEC(last))?;
-        // SAFETY: the descriptor is new, and nothing else knows it.
-        drop(unsafe { OwnedFd::from_raw_fd(copy) });
+    let grow = || -> io::Result<()> {
+        let wanted = getrlimit(Resource::RLIMIT_NOFILE)?.0.min(MOST) as RawFd;
+        if RESERVED.fetch_max(wanted, Relaxed) < wanted {
+            let any = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
+            // Unlike `dup2`, this never replaces a descriptor that is in use.
+            let copy = fcntl(&any, FcntlArg::F_DUPFD_CLOEXEC(wanted - 1))?;
+            // SAFETY: the descriptor is new, and nothing else knows it.
+            drop(unsafe { OwnedFd::from_raw_fd(copy) });
+        }
         Ok(())
-    }
-
-    static DONE: Once = Once::new();
+    };
     // On failure the table just grows on demand, if it is not full size already.
-    DONE.call_once(|| drop(grow()));
+    let _ = grow();
 }

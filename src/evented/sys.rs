@@ -34,32 +34,19 @@ fn message(iov: *mut libc::iovec, len: usize) -> libc::msghdr {
     message
 }
 
-/// `MSG_NOSIGNAL` keeps a closed peer from killing a process that has not ignored `SIGPIPE`.
-#[inline]
-fn send(socket: &impl AsRawFd, buf: &[u8]) -> io::Result<usize> {
-    // SAFETY: the kernel reads no more than `buf`.
-    count(unsafe {
-        libc::send(
-            socket.as_raw_fd(),
-            buf.as_ptr().cast(),
-            buf.len(),
-            libc::MSG_NOSIGNAL,
-        )
-    })
-}
-
-/// Unlike `writev`, this takes `MSG_NOSIGNAL` and skips the file layer's checks.
-#[inline]
-fn send_vectored(socket: &impl AsRawFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-    let message = message(bufs.as_ptr().cast_mut().cast(), bufs.len());
-    // SAFETY: an `IoSlice` is an `iovec`, and the kernel only reads them and what they point to.
-    count(unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) })
+/// A stream socket. The two kinds differ only in how they receive.
+///
+/// # Safety
+///
+/// As for [`Stream`], of `receive`.
+pub(crate) unsafe trait StreamSocket: AsRawFd {
+    fn receive(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received>;
 }
 
 // SAFETY: `recv` writes as many bytes as it returns.
-unsafe impl Stream for TcpStream {
+unsafe impl StreamSocket for TcpStream {
     #[inline]
-    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+    fn receive(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
         // SAFETY: the kernel writes no more than `buf`.
         let len =
             count(unsafe { libc::recv(self.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len(), 0) })?;
@@ -68,28 +55,14 @@ unsafe impl Stream for TcpStream {
             stopped_early: false,
         })
     }
-
-    fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        Read::read_vectored(&mut &*self, bufs)
-    }
-
-    #[inline]
-    fn write(&self, buf: &[u8]) -> io::Result<usize> {
-        send(self, buf)
-    }
-
-    #[inline]
-    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        send_vectored(self, bufs)
-    }
 }
 
 // SAFETY: `recvmsg` writes as many bytes as it returns.
-unsafe impl Stream for UnixStream {
+unsafe impl StreamSocket for UnixStream {
     /// Ancillary data is a barrier that a read stops at (unix(7)). With no buffer to take it, the
     /// kernel drops it and says so with `MSG_CTRUNC`.
     #[inline]
-    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+    fn receive(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
         let mut iov = libc::iovec {
             iov_base: buf.as_mut_ptr().cast(),
             iov_len: buf.len(),
@@ -102,19 +75,41 @@ unsafe impl Stream for UnixStream {
             stopped_early: message.msg_flags & libc::MSG_CTRUNC != 0,
         })
     }
+}
+
+/// `MSG_NOSIGNAL` keeps a closed peer from killing a process that has not ignored `SIGPIPE`.
+// SAFETY: `StreamSocket` makes the same promise.
+unsafe impl<S: StreamSocket> Stream for S {
+    #[inline]
+    fn read(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+        self.receive(buf)
+    }
 
     fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        Read::read_vectored(&mut &*self, bufs)
+        let mut message = message(bufs.as_mut_ptr().cast(), bufs.len());
+        // SAFETY: an `IoSliceMut` is an `iovec`, and the kernel writes only where they point.
+        count(unsafe { libc::recvmsg(self.as_raw_fd(), &mut message, 0) })
     }
 
     #[inline]
     fn write(&self, buf: &[u8]) -> io::Result<usize> {
-        send(self, buf)
+        // SAFETY: the kernel reads no more than `buf`.
+        count(unsafe {
+            libc::send(
+                self.as_raw_fd(),
+                buf.as_ptr().cast(),
+                buf.len(),
+                libc::MSG_NOSIGNAL,
+            )
+        })
     }
 
+    /// Unlike `writev`, `sendmsg` takes flags and skips the file layer's checks.
     #[inline]
     fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        send_vectored(self, bufs)
+        let message = message(bufs.as_ptr().cast_mut().cast(), bufs.len());
+        // SAFETY: an `IoSlice` is an `iovec`, and the kernel only reads them and what they point to.
+        count(unsafe { libc::sendmsg(self.as_raw_fd(), &message, libc::MSG_NOSIGNAL) })
     }
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Acceptor<L> {
 
 impl<L: AsFd> Acceptor<L> {
     pub(super) fn new(listener: Evented<L>) -> Self {
+        // Servers often raise their descriptor limit between starting the executor and listening.
+        unstall_netpoll::reserve_descriptors();
         Self {
             listener,
             unregistered: Mutex::default(),

@@ -198,13 +198,16 @@ fn field_13_a_burst_of_connections_finds_the_descriptor_table_grown() {
 
     in_own_process(|| {
         let limit = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1.min(4096);
-        setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
-        assert!(table_size() < limit);
+        setrlimit(Resource::RLIMIT_NOFILE, limit / 4, limit).unwrap();
+        assert!(table_size() < limit / 4);
         let executor = Executor::builder().procs(2).build().unwrap();
+        assert!(table_size() >= limit / 4);
+
+        setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
+        let listener = executor.block_on(TcpListener::bind(LOOPBACK)).unwrap();
         let grown = table_size();
         assert!(grown >= limit);
         executor.block_on(async {
-            let listener = TcpListener::bind(LOOPBACK).await.unwrap();
             let mut open = Vec::new();
             for _ in 0..(limit / 2 - 32).min(2000) {
                 let client = TcpStream::connect(listener.local_addr().unwrap())

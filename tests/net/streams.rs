@@ -54,8 +54,10 @@ fn every_kind_of_stream_carries_every_byte() {
         let (a, b) = tcp_pair().await;
         let ((a_in, a_out), (b_in, b_out)) = (a.into_split(), b.into_split());
         unstall::join!(transfer(a_out, b_in), transfer(b_out, a_in));
-        let (writer, reader) = UnixStream::pair().unwrap();
-        transfer(writer, reader).await;
+        let name = abstract_name("transfer");
+        let listener = UnixListener::bind(&name).unwrap();
+        let writer = UnixStream::connect(&name).await.unwrap();
+        transfer(writer, listener.accept().await.unwrap().0).await;
         let (writer, reader) = pipe::pipe().unwrap();
         transfer(writer, reader).await;
     });
@@ -72,6 +74,20 @@ fn more_slices_than_the_kernel_takes_are_a_short_write() {
                 .unwrap(),
             1024
         );
+    });
+}
+
+#[test]
+fn a_vectored_read_fills_each_slice_in_turn() {
+    run(async {
+        let (reader, writer) = UnixStream::pair().unwrap();
+        writer.try_write(b"abc").unwrap();
+        reader.readable().await.unwrap();
+        let (mut first, mut second) = ([0; 2], [0; 2]);
+        let len = reader.try_read_vectored(
+            &mut [&mut first[..], &mut second[..]].map(std::io::IoSliceMut::new),
+        );
+        assert_eq!((len.unwrap(), &first, &second), (3, b"ab", b"c\0"));
     });
 }
 
