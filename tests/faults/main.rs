@@ -1,0 +1,14 @@
+//! The executor on a machine that refuses, interrupts and throttles it. Each fault is real, and is
+//! confined to a child process. Nothing may hang, spin or lose work.
+
+mod deployed;
+mod leaks;
+mod neighbours;
+mod quota;
+mod support;
+mod syscalls;
+mod threads;
+
+#[path = "../executor/support.rs"]
+#[allow(dead_code, reason = "shared with the executor's tests")]
+mod common;
