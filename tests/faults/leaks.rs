@@ -43,7 +43,7 @@ fn use_once(round: usize) {
     };
     executor.spawn(async { unstall::time::sleep(Duration::from_secs(3600)).await });
     executor.spawn(async {
-        let (near, _far) = UnixStream::pair().unwrap();
+        let (near, _far) = UnixStream::pair()?;
         near.readable().await
     });
     if round % 8 < 2 {

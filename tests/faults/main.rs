@@ -5,6 +5,7 @@ mod deployed;
 mod leaks;
 mod neighbours;
 mod quota;
+mod shutdown;
 mod support;
 mod syscalls;
 mod threads;

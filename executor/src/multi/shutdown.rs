@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unstall_sysmon::Stall;
+use unstall_sysmon::{Intent, Stall};
 
 use super::Multi;
 use crate::task::Runnable;
@@ -44,15 +44,23 @@ impl Multi {
             let settled = missing == 0 && !self.idle.has_waiter();
             self.drop_tasks(shared.global.close());
             self.drop_tasks(self.overdue.close());
-            if settled && std::mem::take(&mut driver_open) {
+            if settled && driver_open && (wait == LONGEST_WAIT || !self.has_ordinary_polls()) {
+                driver_open = false;
                 shared.driver.shut_down();
             }
-            if settled && shared.lists_are_empty() {
+            if !driver_open && shared.lists_are_empty() {
                 return;
             }
             self.vigil.bell.receive(Some(wait));
             wait = (2 * wait).min(LONGEST_WAIT);
         }
+    }
+
+    /// Whether a poll without a P is in progress that has not said it would block. Its sockets and
+    /// timers must not fail under it, unless it is so slow that it may be waiting for just that.
+    fn has_ordinary_polls(&self) -> bool {
+        let directory = &self.shared.diagnostics.directory;
+        self.aside.threads() > directory.count_workers(|watch| watch.intent() != Intent::Async)
     }
 
     pub(super) fn drop_tasks(&self, tasks: impl IntoIterator<Item = Runnable>) {
