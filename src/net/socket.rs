@@ -112,9 +112,8 @@ macro_rules! unregistered_socket {
             /// Takes over `fd`, which should be in non-blocking mode.
             unsafe fn from_raw_fd(fd: std::os::fd::RawFd) -> Self {
                 // SAFETY: the caller hands over an open descriptor.
-                Self {
-                    inner: unsafe { socket2::Socket::from_raw_fd(fd) },
-                }
+                let inner = unsafe { socket2::Socket::from_raw_fd(fd) };
+                Self { inner }
             }
         }
 
