@@ -198,6 +198,8 @@ fn field_09_a_full_pool_holds_its_limit_and_shows_it_while_io_and_timers_go_on()
         });
     }
     let snapshot = || executor.metrics().snapshot();
+    // Until then the four that are queued may be the outer jobs.
+    started.wait_for(4);
     eventually(|| snapshot().queued_blocking_jobs == 4);
     let echo = executor.spawn(async {
         let (mut left, mut right) = unstall::net::UnixStream::pair().unwrap();

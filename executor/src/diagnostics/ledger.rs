@@ -310,7 +310,8 @@ mod tests {
     #[test]
     fn the_last_user_gets_the_sites_by_total_time() {
         let mut ledger = Ledger::default();
-        let (rare, frequent) = (stall(50), stall(20));
+        let rare = stall(50);
+        let frequent = stall(20);
         ledger.join();
         ledger.join();
         for stall in [&rare, &frequent, &frequent, &frequent] {

@@ -172,13 +172,14 @@ impl<F: Future> Cell<F> {
 
     unsafe fn poll(cell: NonNull<Header>, cx: &mut Context<'_>) -> bool {
         let poll = |stage: *mut Stage<F>, id| {
-            // SAFETY: the caller has the stage.
-            let Stage::Running(future) = (unsafe { &mut *stage }) else {
-                unreachable!("a finished task has no runnable");
-            };
-            // SAFETY: the future stays in the cell until it is dropped there.
-            let future = unsafe { Pin::new_unchecked(future) };
             let poll = || {
+                // Borrowed in here: a reference that the closure captured would outlive the drop below.
+                // SAFETY: the caller has the stage.
+                let Stage::Running(future) = (unsafe { &mut *stage }) else {
+                    unreachable!("a finished task has no runnable");
+                };
+                // SAFETY: the future stays in the cell until it is dropped there.
+                let future = unsafe { Pin::new_unchecked(future) };
                 // A destructor can tell from `thread::panicking` that its future failed.
                 // SAFETY: the caller has the stage, and the poll is over when this runs.
                 let on_panic = unwind::OnDrop(|| {
