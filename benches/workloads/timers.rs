@@ -55,7 +55,7 @@ fn arm_and_cancel(params: Params) -> f64 {
     in_tasks(params, |count| async move {
         for _ in 0..count {
             let mut limited = pin!(timeout(NEVER_REACHED, std::future::pending::<()>()));
-            poll_fn(|cx| Poll::Ready(assert!(limited.as_mut().poll(cx).is_pending()))).await;
+            assert!(poll_fn(|cx| Poll::Ready(limited.as_mut().poll(cx).is_pending())).await);
         }
     })
 }
@@ -76,7 +76,7 @@ fn reset(params: Params) -> f64 {
         let mut idle = pin!(sleep(NEVER_REACHED));
         for _ in 0..count {
             idle.as_mut().reset(Instant::now() + NEVER_REACHED);
-            poll_fn(|cx| Poll::Ready(assert!(idle.as_mut().poll(cx).is_pending()))).await;
+            assert!(poll_fn(|cx| Poll::Ready(idle.as_mut().poll(cx).is_pending())).await);
         }
     })
 }

@@ -229,6 +229,8 @@ impl Builder {
             .or(env.read(&settings::MAX_BLOCKED_THREADS)?);
         config.max_blocked_threads = cap.unwrap_or(config.max_blocked_threads);
         env.fill(&mut config.chaos, &settings::CHAOS)?;
+        // A model must take the same path every time, whatever the clock says.
+        config.paces_global_queue = self.global_queue_interval.is_none() && !cfg!(unstall_loom);
         config.global_queue_interval =
             self.global_queue_interval
                 .unwrap_or(if single { 31 } else { 61 });

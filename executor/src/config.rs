@@ -30,6 +30,8 @@ pub(crate) struct Config {
     pub(crate) on_park: Option<Hook>,
     pub(crate) on_unpark: Option<Hook>,
     pub(crate) global_queue_interval: u32,
+    /// Whether slow polls shorten that interval. They leave alone one that the user chose.
+    pub(crate) paces_global_queue: bool,
     pub(crate) event_interval: u32,
     pub(crate) events_per_wait: usize,
     pub(crate) events_per_busy_poll: Option<usize>,
@@ -57,6 +59,7 @@ impl Default for Config {
             on_park: None,
             on_unpark: None,
             global_queue_interval: 61,
+            paces_global_queue: false,
             event_interval: 61,
             events_per_wait: 1024,
             events_per_busy_poll: None,

@@ -24,6 +24,7 @@ mod lease;
 #[cfg(all(test, unstall_loom))]
 mod loom_multi;
 mod monitor;
+mod pace;
 mod proc;
 mod search;
 mod shutdown;

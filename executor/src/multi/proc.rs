@@ -10,6 +10,7 @@ use unstall_primitives::atomic::{AtomicBool, AtomicUsize};
 
 use super::Machine;
 use super::deque::{self, RunQueue, Stealer};
+use super::pace::Pace;
 use crate::config::MAX_PROCS;
 use crate::metrics::ProcCounters;
 use crate::spin::Spinner;
@@ -47,6 +48,7 @@ pub(super) struct Core {
     /// Polls until the global queue has its turn, and until I/O and timers have theirs.
     pub(super) until_global: u32,
     pub(super) until_events: u32,
+    pub(super) pace: Pace,
     /// Counted in `Idle::searching`.
     pub(super) searching: bool,
     /// Has been idle since its last poll.
@@ -184,6 +186,7 @@ impl Procs {
             overdue_streak: 0,
             until_global: 1,
             until_events: 1,
+            pace: Pace::default(),
             searching: false,
             parked: false,
             since: Instant::now(),

@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::pace::Pace;
 use super::proc::Proc;
 use super::{Core, Worker};
 use crate::task::Runnable;
@@ -86,10 +87,15 @@ impl Worker {
         let scheduler = &*self.scheduler;
         core.until_global -= 1;
         if core.until_global == 0 {
-            core.until_global = scheduler.shared.config.global_queue_interval;
+            let config = &scheduler.shared.config;
+            core.until_global = config.global_queue_interval;
             if let Some(task) = scheduler.shared.global.pop() {
+                if config.paces_global_queue {
+                    core.until_global = core.pace.after_backlog(Instant::now(), core.until_global);
+                }
                 return Some(task);
             }
+            core.pace = Pace::default();
         }
         if !scheduler.overdue.is_empty() {
             if let Some(task) = self.next_overdue(core) {
