@@ -1,6 +1,7 @@
 //! Wakers, destructors and clones that panic, or that call back into the channel or lock they came
 //! from. A call made under an internal lock would hang these tests.
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{RawWaker, RawWakerVTable, Waker};
@@ -359,4 +360,47 @@ fn field_18_a_broadcast_value_may_subscribe_or_panic_when_cloned() {
     assert_panics(|| rx.try_recv());
     assert!(rx.try_recv().is_ok());
     assert_eq!((tx.len(), tx.weak_count()), (0, 0));
+}
+
+/// Polls through a waker that only borrows `current`, and whose clones are clones of that. Some
+/// combinators lend such a waker from their stack, so one address stands for many tasks in turn.
+fn poll_lent<T>(task: &mut Task<'_, T>, current: &Waker) {
+    static VTABLE: RawWakerVTable = RawWakerVTable::new(
+        |data| {
+            // SAFETY: `data` is the borrowed waker, which outlives the poll.
+            let clone = ManuallyDrop::new(unsafe { &*data.cast::<Waker>() }.clone());
+            RawWaker::new(clone.data(), clone.vtable())
+        },
+        |_| unreachable!("a lent waker is never owned"),
+        // SAFETY: as above.
+        |data| unsafe { &*data.cast::<Waker>() }.wake_by_ref(),
+        |_| {},
+    );
+    // SAFETY: the table only borrows `current`, and a clone does not refer to it.
+    let lent = unsafe { Waker::new(std::ptr::from_ref(current).cast(), &VTABLE) };
+    assert!(task.poll_with(&lent).is_pending());
+}
+
+#[test]
+fn a_new_waker_at_an_old_address_is_the_one_woken() {
+    fn check<T>(mut task: Task<'_, T>, polls: usize, open: impl FnOnce()) {
+        let wakes = [(); 3].map(|()| Arc::new(Counter::default()));
+        let mut current = Waker::noop().clone();
+        for counter in &wakes[..polls] {
+            current.clone_from(&counter.clone().into());
+            poll_lent(&mut task, &current);
+        }
+        open();
+        assert_eq!(wakes[polls - 1].get(), 1);
+    }
+
+    for polls in [2, 3] {
+        for gate in Gate::each() {
+            check(Task::new((gate.wait)()), polls, gate.open);
+        }
+        let (tx, mut rx) = mpsc::unbounded_channel();
+        check(Task::new(rx.recv()), polls, || tx.send(()).unwrap());
+        let (tx, rx) = oneshot::channel();
+        check(Task::new(rx), polls, || tx.send(()).unwrap());
+    }
 }

@@ -228,11 +228,12 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
         }
         // Declared first, so that the waker left in it is dropped after the lock.
         let mut spare = Some(waker.clone());
+        let id = spare.as_ref().map(WakerId::of).unwrap_or_default();
         let mut tail = self.tail.lock();
         let idle = self.available(reader) == Err(TryRecvError::Empty);
         if idle {
             std::mem::swap(&mut tail.receiver, &mut spare);
-            reader.waker_id = WakerId::of(waker);
+            reader.waker_id = id;
             self.receiver_waits.store(true, Relaxed);
         }
         idle

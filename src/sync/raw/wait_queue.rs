@@ -332,10 +332,10 @@ impl<Q: QueueRef> Waiter<Q> {
         );
         // SAFETY: nothing is moved, and the old node is in no line.
         let this = unsafe { self.get_unchecked_mut() };
-        this.waker_id = waker.map(WakerId::of);
         let node = &*this.node.insert(Node::new());
         // Declared first, so that an unused waker is dropped after the lock.
         let mut spare = waker.cloned();
+        this.waker_id = spare.as_ref().map(WakerId::of);
         let mut locked = this.queue.queue().lock();
         // SAFETY: out of line, the node is ours. It is pinned, and `drop` takes it out again.
         unsafe {
@@ -408,7 +408,7 @@ impl<Q: QueueRef> Waiter<Q> {
         let mut spare = Some(waker.clone());
         // SAFETY: nothing is moved.
         let this = unsafe { self.get_unchecked_mut() };
-        this.waker_id = Some(WakerId::of(waker));
+        this.waker_id = spare.as_ref().map(WakerId::of);
         let _locked = this.queue().lock();
         let Some(node) = this.node_in_line() else {
             return Poll::Ready(());

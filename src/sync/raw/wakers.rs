@@ -7,7 +7,8 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 /// What [`Waker::will_wake`] compares. It lets a future see that the waker it left behind a lock
-/// is still the right one, without taking the lock. It means nothing once that waker is gone.
+/// is still the right one, without taking the lock. It means nothing once that waker is gone,
+/// so keep that of the stored clone: the original's address may come to stand for another task.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct WakerId(usize, usize);
 
