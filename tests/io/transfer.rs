@@ -92,6 +92,31 @@ fn dropping_one_end_of_a_duplex_fails_a_waiting_write() {
     });
 }
 
+#[test]
+fn field_18_dropping_a_duplex_wakes_its_writer_though_its_readers_waker_panics() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    use std::task::{Wake, Waker};
+
+    struct Touchy(AtomicBool);
+    impl Wake for Touchy {
+        fn wake(self: Arc<Self>) {
+            assert!(!self.0.swap(true, SeqCst), "a waker panicked on purpose");
+        }
+    }
+
+    let [reader, writer] = [true, false].map(|panics| Arc::new(Touchy(panics.into())));
+    let wakers = [reader.into(), Waker::from(writer.clone())];
+    let [mut reading, mut writing] = wakers.each_ref().map(Context::from_waker);
+    let (mut near, far) = duplex(1);
+    let read = Pin::new(&mut near).poll_read(&mut reading, &mut ReadBuf::new(&mut [0]));
+    assert!(read.is_pending());
+    let mut write = || Pin::new(&mut near).poll_write(&mut writing, b"a");
+    assert!(write().is_ready() && write().is_pending());
+    assert!(std::panic::catch_unwind(|| drop(far)).is_err());
+    assert!(writer.0.load(SeqCst));
+}
+
 /// That `unsplit` refuses a bare `!Unpin` stream is a `compile_fail` example in its docs.
 #[test]
 fn field_17_a_split_stream_that_is_not_unpin_never_moves() {
