@@ -3,7 +3,7 @@
 //! They are checked at each `SIGCHLD`, so they cost no descriptor, task or timer. The list belongs
 //! to the process: what one executor leaves is reaped by the next that starts a child.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
@@ -40,10 +40,15 @@ pub(super) fn share_with(poller: &Arc<Poller>) {
 /// Fails only if the poller has shut down or descriptors have run out. Then `share_with` tries
 /// again.
 fn watch(poller: &Arc<Poller>) {
-    let _ = Channel::of(libc::SIGCHLD).and_then(|channel| {
+    static CATCH_UP: Once = Once::new();
+    let caught = Channel::of(libc::SIGCHLD).and_then(|channel| {
         channel.hook.get_or_init(|| reap);
         relay::catch(libc::SIGCHLD, poller)
     });
+    if caught.is_ok() {
+        // An orphan that exited before there was a handler will send no other signal.
+        CATCH_UP.call_once(reap);
+    }
 }
 
 fn reap() {

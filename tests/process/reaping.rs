@@ -85,6 +85,21 @@ fn the_next_executor_reaps_what_the_last_one_left() {
 }
 
 #[test]
+fn the_next_executor_reaps_a_child_that_exited_before_any_handler() {
+    use nix::sys::wait::{Id, WaitPidFlag, waitid};
+    alone(|| {
+        let mut child = one_thread().block_on(async { shell("cat").spawn().unwrap() });
+        let (pid, stdin) = (child.id().unwrap(), child.stdin.take());
+        drop((child, stdin));
+        let zombie = Id::Pid(nix::unistd::Pid::from_raw(pid as i32));
+        waitid(zombie, WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
+        // This one runs on, so no signal comes from it.
+        let _running = one_thread().block_on(async { shell("cat").spawn().unwrap() });
+        assert!(!Path::new(&format!("/proc/{pid}")).exists());
+    });
+}
+
+#[test]
 fn children_are_awaited_and_reaped_without_pidfds() {
     alone(|| {
         refuse_pidfd_open();
