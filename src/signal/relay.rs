@@ -30,8 +30,8 @@ static CHANNELS: [Channel; MAX_SIGNAL] = [const { Channel::new() }; MAX_SIGNAL];
 
 static BELL: OnceLock<Bell> = OnceLock::new();
 
-/// The pollers that have a relay. The lock also serializes all setting up.
-static WATCHERS: Mutex<Vec<Weak<Poller>>> = Mutex::new(Vec::new());
+/// Each poller that was given a relay, and that relay. The lock also serializes all setting up.
+static WATCHERS: Mutex<Vec<(Weak<Poller>, Weak<Relay>)>> = Mutex::new(Vec::new());
 
 /// Everything about one signal.
 pub(crate) struct Channel {
@@ -96,7 +96,7 @@ pub(crate) fn catch(number: c_int, poller: &Arc<Poller>) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives `poller` a relay unless it has one.
+/// Gives `poller` a relay unless it has one. Fails if it has shut down.
 pub(super) fn attach(poller: &Arc<Poller>) -> io::Result<&'static Bell> {
     let mut watchers = WATCHERS.lock();
     let bell = match BELL.get() {
@@ -104,13 +104,15 @@ pub(super) fn attach(poller: &Arc<Poller>) -> io::Result<&'static Bell> {
         None => Bell::new().map(|bell| BELL.get_or_init(|| bell))?,
     };
     let watcher = Arc::downgrade(poller);
-    if !watchers.iter().any(|known| known.ptr_eq(&watcher)) {
+    // A handle can keep a poller alive long after its relay has gone.
+    watchers.retain(|(_, relay)| relay.strong_count() > 0);
+    if !watchers.iter().any(|(known, _)| known.ptr_eq(&watcher)) {
         let fd = bell.as_raw_fd();
         let source = Source::register(poller.clone(), fd, Interest::READABLE, Ready::EMPTY)?;
-        watchers.retain(|known| known.strong_count() > 0);
-        watchers.push(watcher);
+        let relay = Arc::new(Relay { source, bell });
+        watchers.push((watcher, Arc::downgrade(&relay)));
         drop(watchers);
-        Arc::new(Relay { source, bell }).wake();
+        relay.wake();
     }
     Ok(bell)
 }

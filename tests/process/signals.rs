@@ -142,3 +142,16 @@ fn signals_that_cannot_be_caught_are_refused() {
         }
     });
 }
+
+#[test]
+fn an_executor_that_has_shut_down_takes_no_more_listeners() {
+    alone(|| {
+        for executor in [one_thread(), two_procs()] {
+            drop(listen(&executor, libc::SIGUSR1));
+            let handle = executor.handle().clone();
+            drop(executor);
+            let _entered = handle.enter();
+            assert!(signal(SignalKind::terminate()).is_err());
+        }
+    });
+}
