@@ -22,6 +22,8 @@ use super::unwind::{self, Registers};
 const MAX_BYTES: usize = 128 << 10;
 /// Copied beyond the floor, whose frame may be deeper than the outermost one wanted.
 const MARGIN: usize = 2 << 10;
+/// Every page size is a multiple of this.
+const MIN_PAGE: usize = 4 << 10;
 
 type Slot = AtomicCell<Option<Box<Stack>>>;
 const _: () = assert!(Slot::is_lock_free());
@@ -52,17 +54,30 @@ impl Stack {
         self.taken = Instant::now();
         self.registers = registers;
         let depth = (self.floor + MARGIN).wrapping_sub(registers.sp);
-        let iov_len = depth.min(self.bytes.capacity());
-        let [from, to] = [registers.sp as *mut c_void, self.bytes.as_mut_ptr().cast()]
-            .map(|iov_base| libc::iovec { iov_base, iov_len });
+        let to = libc::iovec {
+            iov_base: self.bytes.as_mut_ptr().cast(),
+            iov_len: depth.min(self.bytes.capacity()),
+        };
+        let from = by_pages(registers.sp, to.iov_len);
         // The kernel copies, since it stops at an unmapped page where `memcpy` would fault: the
         // thread may be on a coroutine's stack. If it refuses, only the innermost frame is known.
         // SAFETY: it writes at most the capacity of `bytes`, and says how much it wrote.
         unsafe {
-            let copied = libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0);
+            let copied =
+                libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), from.len() as _, 0);
             self.bytes.set_len(copied.max(0) as usize);
         }
     }
+}
+
+/// Cuts a range of up to `MAX_BYTES` so that no piece spans two pages, and leaves the spare pieces
+/// empty. A partial copy is promised only in whole pieces (process_vm_readv(2)).
+fn by_pages(mut start: usize, mut len: usize) -> [libc::iovec; MAX_BYTES / MIN_PAGE + 1] {
+    std::array::from_fn(|_| {
+        let (iov_base, iov_len) = (start as *mut c_void, len.min(MIN_PAGE - start % MIN_PAGE));
+        (start, len) = (start.wrapping_add(iov_len), len - iov_len);
+        libc::iovec { iov_base, iov_len }
+    })
 }
 
 impl fmt::Debug for Stack {
@@ -199,4 +214,29 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
         (None, _) => {}
     }
     Errno::set_raw(errno);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_whole_and_asks_for_one_page_at_a_time() {
+        let memory: Vec<u8> = (0..2 * MAX_BYTES).map(|at| (at % 251) as u8).collect();
+        for (offset, len) in [(0, MARGIN), (7, 3 * MIN_PAGE), (MIN_PAGE - 1, MAX_BYTES)] {
+            let mut registers = Registers::default();
+            registers.sp = memory[offset..].as_ptr() as usize;
+            for piece in by_pages(registers.sp, len) {
+                assert!(piece.iov_base as usize % MIN_PAGE + piece.iov_len <= MIN_PAGE);
+            }
+            let mut stack = Stack {
+                taken: Instant::now(),
+                floor: registers.sp + len - MARGIN,
+                registers,
+                bytes: Vec::with_capacity(MAX_BYTES),
+            };
+            stack.fill(registers);
+            assert!(stack.bytes == memory[offset..][..len]);
+        }
+    }
 }
