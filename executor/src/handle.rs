@@ -132,8 +132,7 @@ impl Handle {
     }
 
     /// Queues a new task, or returns it if the executor has shut down.
-    pub(crate) fn queue(&self, mut task: Runnable) -> Option<Runnable> {
-        task.note_queued();
+    pub(crate) fn queue(&self, task: Runnable) -> Option<Runnable> {
         match &self.0 {
             Flavor::Multi(scheduler) => scheduler.spawn(task),
             Flavor::Single(scheduler) => scheduler.spawn(task),
@@ -156,7 +155,9 @@ impl Handle {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        let (task, handle) = task::create(Call(Some(func)));
+        let (mut task, handle) = task::create(Call(Some(func)));
+        // A wait for the pool is no scheduling delay.
+        task.replace_stamp(diagnostics::Stamp::default());
         self.shared().blocking.submit(self, Job { task, mandatory });
         handle
     }

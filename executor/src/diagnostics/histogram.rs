@@ -75,7 +75,7 @@ pub(crate) struct Stamp(u32);
 
 impl Stamp {
     /// A prime, so that sampling does not fall into step with a program's loops.
-    const ONE_IN: u32 = 1021;
+    pub(crate) const ONE_IN: u32 = 1021;
     const UNIT_NANOS: u64 = 128;
 
     /// Counts one task that this thread queues, and says whether to sample it.
@@ -93,7 +93,7 @@ impl Stamp {
         Self::now()
     }
 
-    fn now() -> Self {
+    pub(crate) fn now() -> Self {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         Self((START.elapsed().as_nanos() as u64 / Self::UNIT_NANOS) as u32 | 1)
     }

@@ -62,7 +62,8 @@ pub struct Snapshot {
     pub wakeups: u64,
     /// How many of those a P took at once.
     pub batch_sizes: Histogram,
-    /// Microseconds from a task's spawn or wake to its poll, for about one in a thousand.
+    /// Microseconds from a task's spawn or wake to its poll, for about one in a thousand. Yields
+    /// are not sampled.
     pub scheduling_delay: Histogram,
     /// Total stalls recorded. It stays 0 unless they are reported.
     pub stalls: u64,

@@ -133,14 +133,15 @@ where
         }
     };
     let cell = cache::allocate(vtable.layout).cast::<Cell<F>>();
+    let (id, queued) = Id::next();
     let header = Header {
         state: State::new(),
         vtable,
-        id: Id::next(),
+        id,
         location: Location::caller(),
         list: UnsafeCell::new(None),
         offence: UnsafeCell::new(Offence::default()),
-        queued: UnsafeCell::new(Stamp::default()),
+        queued: UnsafeCell::new(queued),
         joiner: UnsafeCell::new(RawParts::of(Waker::noop())),
         links: Links::new(),
     };

@@ -6,24 +6,38 @@ use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::context;
-
-const BLOCK: u64 = 1 << 12;
+use crate::diagnostics::Stamp;
 
 /// Names a task. No two tasks of a process share one, and their order means nothing.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(NonZeroU64);
 
 impl Id {
+    /// A new id. The first of each block comes with the time, which samples the scheduling delay of
+    /// spawns without another branch.
     #[inline]
-    pub(crate) fn next() -> Self {
-        static RESERVED: AtomicU64 = AtomicU64::new(0);
-        std::thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
-        let mut last = LAST.get();
-        if last % BLOCK == 0 {
-            last = RESERVED.fetch_add(BLOCK, Relaxed);
+    pub(crate) fn next() -> (Self, Stamp) {
+        std::thread_local! {
+            /// The last id given out, and the last that is reserved.
+            static BLOCK: (Cell<u64>, Cell<u64>) = const { (Cell::new(0), Cell::new(0)) };
         }
-        LAST.set(last + 1);
-        Self(NonZeroU64::MIN.saturating_add(last))
+        #[cold]
+        fn reserve() -> Stamp {
+            static RESERVED: AtomicU64 = AtomicU64::new(0);
+            let length = u64::from(Stamp::ONE_IN);
+            let start = RESERVED.fetch_add(length, Relaxed);
+            BLOCK.with(|(last, end)| (last.set(start), end.set(start + length)));
+            Stamp::now()
+        }
+        BLOCK.with(|(last, end)| {
+            let stamp = if last == end {
+                reserve()
+            } else {
+                Stamp::default()
+            };
+            let last = last.replace(last.get() + 1);
+            (Self(NonZeroU64::MIN.saturating_add(last)), stamp)
+        })
     }
 
     pub(crate) fn from_number(number: u64) -> Option<Self> {

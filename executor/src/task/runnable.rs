@@ -108,9 +108,7 @@ impl Runnable {
         // Once idle, another thread may finish and free the task, so nothing may point into it.
         let task = ManuallyDrop::new(self);
         if woke_itself || !task.0.header().state.go_idle() {
-            let mut task = ManuallyDrop::into_inner(task);
-            task.note_queued();
-            return Polled::Again(task);
+            return Polled::Again(ManuallyDrop::into_inner(task));
         }
         Polled::Idle
     }
@@ -132,7 +130,7 @@ impl Runnable {
         let poll = move |cx: &mut Context<'_>| unsafe { (raw.header().vtable.poll)(raw.0, cx) };
         let (ended, woke_itself) = context::as_task(self.id(), || match self.is_observed() {
             false => poll(&mut cx),
-            true => self.observe(&mut cx, poll),
+            true => Self::observe(raw, &mut cx, poll),
         });
         (!ended).then_some(woke_itself)
     }
@@ -148,7 +146,7 @@ impl Runnable {
     }
 
     #[inline(always)]
-    fn replace_stamp(&mut self, new: Stamp) -> Stamp {
+    pub(crate) fn replace_stamp(&mut self, new: Stamp) -> Stamp {
         // SAFETY: the field belongs to the `Runnable`.
         (self.0.header().queued).with_mut(|stamp| unsafe { stamp.replace(new) })
     }
@@ -162,12 +160,14 @@ impl Runnable {
         !diagnostics::COMPILED_OUT && stamp.bits() | recorder != 0
     }
 
-    /// Runs the task's `code` where diagnostics see it.
+    /// Runs the task's `code` where diagnostics see it. The caller has its `Runnable`, and passes
+    /// only the pointer so that it can stay in a register.
     #[cold]
     #[inline(never)]
-    fn observe<A, R>(&mut self, argument: A, code: impl FnOnce(A) -> R) -> R {
-        let queued = self.replace_stamp(Stamp::default());
-        diagnostics::observed(self.id(), self.location(), queued, || code(argument))
+    fn observe<A, R>(raw: RawTask, argument: A, code: impl FnOnce(A) -> R) -> R {
+        let mut task = ManuallyDrop::new(Self(raw));
+        let queued = task.replace_stamp(Stamp::default());
+        diagnostics::observed(task.id(), task.location(), queued, || code(argument))
     }
 
     /// False if the list is closed.
@@ -221,7 +221,7 @@ impl Drop for Runnable {
         let cancel = |raw: RawTask| unsafe { (raw.header().vtable.cancel)(raw.0) };
         context::as_task(self.id(), || match self.is_observed() {
             false => cancel(raw),
-            true => self.observe(raw, cancel),
+            true => Self::observe(raw, raw, cancel),
         });
         self.complete();
     }
