@@ -42,6 +42,7 @@ impl Owner {
                 "alloc::",
                 "unstall::",
                 "unstall_executor::",
+                "unstall_sysmon::",
             ];
             let is_system = !path.contains("::") || system.iter().any(|s| path.starts_with(s));
             return if is_system {
@@ -74,7 +75,9 @@ fn is_ours(file: &Path) -> bool {
         return false;
     };
     // In a checkout, and among published packages.
-    ["src", "executor", "netpoll", "primitives"].contains(&folder) || folder.starts_with("unstall")
+    let folders = ["src", "executor", "netpoll", "primitives", "sysmon"];
+    let is_facade = beside.is_some_and(|path| path.starts_with("compat/tokio/src"));
+    folders.contains(&folder) || is_facade || folder.starts_with("unstall")
 }
 
 impl Frame {
@@ -239,10 +242,13 @@ mod tests {
             line: file.map(|_| 41),
             owner: Owner::of(Some(function), file.map(Path::new)),
         };
+        let ours = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sysmon/lib.rs");
+        let ours = ours.display().to_string();
         let stack = [
             frame("__GI___libc_read", Some("../sysdeps/unix/read.c")),
             frame("std::io::Read::read", None),
             frame("read", Some("/rustc/0123/library/std/src/io/mod.rs")),
+            frame("serve", Some(&ours)),
             frame("app::db::query", None),
             frame(
                 "step",
@@ -252,9 +258,9 @@ mod tests {
             frame("handle", Some("/app/src/main.rs")),
         ];
         let blamed = |depth: usize| culprit(&stack[..depth]).map(Frame::place);
-        assert_eq!(blamed(7).unwrap(), "/app/src/db.rs:41");
-        assert_eq!(blamed(5).unwrap(), "sql-1.0.0/src/lib.rs:41");
-        assert_eq!(blamed(4).unwrap(), "app::db::query");
-        assert_eq!(blamed(3), None);
+        assert_eq!(blamed(8).unwrap(), "/app/src/db.rs:41");
+        assert_eq!(blamed(6).unwrap(), "sql-1.0.0/src/lib.rs:41");
+        assert_eq!(blamed(5).unwrap(), "app::db::query");
+        assert_eq!(blamed(4), None);
     }
 }
