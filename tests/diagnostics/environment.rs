@@ -118,7 +118,10 @@ fn schedtrace_a_dump_and_a_deadlock_are_printed() {
     let mut program = Program::start(&variables, || {
         let executor = Executor::new().unwrap();
         let (sender, receiver) = unstall::sync::oneshot::channel();
-        std::thread::spawn(move || sender.send(wait_for_the_test()));
+        std::thread::spawn(move || {
+            wait_for_the_test();
+            sender.send(())
+        });
         executor
             .block_on(executor.spawn(receiver))
             .unwrap()

@@ -152,7 +152,10 @@ fn declared_blocking_and_waiting_are_no_stalls() {
         task::spawn_blocking(block).await.unwrap();
         handle.block_on(unstall::time::sleep(STALL));
         let (sender, receiver) = unstall::sync::oneshot::channel();
-        task::spawn_blocking(move || sender.send(block()));
+        task::spawn_blocking(move || {
+            block();
+            sender.send(())
+        });
         receiver.blocking_recv().unwrap();
         unstall::time::sleep(STALL).await;
     });

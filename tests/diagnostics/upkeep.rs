@@ -69,9 +69,8 @@ fn a_burst_is_given_back_when_idle_and_under_light_load() {
                     }
                     let (sender, shrunk) = unstall::sync::oneshot::channel();
                     std::thread::spawn(move || {
-                        sender.send(eventually(|| {
-                            resident() - before < (peak - before) * 15 / 100
-                        }))
+                        eventually(|| resident() - before < (peak - before) * 15 / 100);
+                        sender.send(())
                     });
                     shrunk.await.unwrap();
                 });
