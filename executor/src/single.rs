@@ -4,16 +4,15 @@
 //! pusher fences and looks at `asleep`. One of them sees the other.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use unstall_netpoll::Events;
-use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, fence};
+use unstall_primitives::{Mutex, wake_all};
 
 use crate::context;
 use crate::handle::{Flavor, Handle};
@@ -192,7 +191,7 @@ impl Single {
         }
         driver.timers.fire_due(0, &mut buffers.wakers);
         self.counters.note_batch(buffers.wakers.len());
-        wake_all(&mut buffers.wakers);
+        wake_all(buffers.wakers.drain(..));
     }
 
     fn sleep(
@@ -210,7 +209,7 @@ impl Single {
             let jobs_running = blocking.is_busy();
             self.collect_events(buffers);
             if has_work() || !jobs_running && driver.timers.advance_to_next(&mut buffers.wakers) {
-                return wake_all(&mut buffers.wakers);
+                return wake_all(buffers.wakers.drain(..));
             }
             if jobs_running && !blocking.is_busy() {
                 // The poll above may have swallowed the job's notification.
@@ -229,7 +228,7 @@ impl Single {
         self.counters.unparks.add(1);
         buffers.busy_since = Instant::now();
         self.counters.note_batch(buffers.wakers.len());
-        wake_all(&mut buffers.wakers);
+        wake_all(buffers.wakers.drain(..));
     }
 
     /// Drops every task on the calling thread. No thread may be inside `block_on`.
@@ -238,15 +237,6 @@ impl Single {
         let queue = core.map_or_else(|| LocalQueue::new(Home::of(self)), |core| core.queue);
         queue.shut_down(&self.surroundings());
         self.shared.driver.shut_down();
-    }
-}
-
-/// Wakes them all even if one panics, and then lets `block_on`'s caller have the first panic.
-fn wake_all(wakers: &mut Vec<Waker>) {
-    let mut wakers = wakers.drain(..);
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| wakers.by_ref().for_each(Waker::wake))) {
-        wakers.for_each(crate::task::wake_contained);
-        resume_unwind(panic);
     }
 }
 

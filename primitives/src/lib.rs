@@ -6,9 +6,11 @@
 mod cell;
 pub mod list;
 mod lock;
+mod wake;
 
 pub use cell::UnsafeCell;
 pub use lock::{Condvar, Mutex, MutexGuard};
+pub use wake::wake_all;
 
 #[cfg(unstall_loom)]
 use loom as backend;

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::RawFd;
 use std::pin::pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use unstall_netpoll::{Direction, Interest, Readiness, Ready, Snapshot, Source};
 
@@ -42,7 +42,7 @@ impl Registration {
     pub(crate) fn suspend(&self, direction: Direction) {
         let mut wakers = Vec::new();
         let _ = self.source.suspend(direction, &mut wakers);
-        wakers.into_iter().for_each(Waker::wake);
+        unstall_primitives::wake_all(wakers);
     }
 
     #[inline]

@@ -1,7 +1,5 @@
 //! Stopping and moving the clock in tests.
 
-use std::task::Waker;
-
 use unstall_executor::{try_with_timers, with_timers, yield_now};
 use unstall_netpoll::{ClockError, Timers};
 
@@ -46,7 +44,7 @@ pub async fn advance(duration: Duration) {
     // A yield does not always reach the poller, where the alarm would have fired them.
     let mut wakers = Vec::new();
     try_with_timers(|timers, _| timers.fire_all_due(&mut wakers));
-    wakers.into_iter().for_each(Waker::wake);
+    unstall_primitives::wake_all(wakers);
 }
 
 #[track_caller]

@@ -7,7 +7,6 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
-use std::panic;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -65,11 +64,7 @@ impl Drop for DuplexStream {
         let close = |side| self.pipe(side).lock().close();
         let waiting = [close(Side::Writer), close(Side::Reader)];
         let [[peer_reader, _], [_, peer_writer]] = waiting;
-        let outcomes = [peer_reader, peer_writer]
-            .map(|waker| panic::catch_unwind(|| waker.into_iter().for_each(Waker::wake)));
-        if let Some(payload) = outcomes.into_iter().find_map(Result::err) {
-            panic::resume_unwind(payload);
-        }
+        unstall_primitives::wake_all(peer_reader.into_iter().chain(peer_writer));
     }
 }
 

@@ -1,7 +1,6 @@
 //! Recognising wakers, and calling them once the locks are released.
 
 use std::iter;
-use std::panic::{self, AssertUnwindSafe};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -52,19 +51,9 @@ impl WakeList {
         match (self.first.take(), &mut self.rest) {
             (None, _) => {}
             (Some(only), None) => only.wake(),
-            (Some(first), Some(rest)) => wake_each(iter::once(first).chain(rest.drain(..))),
+            (Some(first), Some(rest)) => {
+                unstall_primitives::wake_all(iter::once(first).chain(rest.drain(..)))
+            }
         }
-    }
-}
-
-fn wake_each(wakers: impl Iterator<Item = Waker>) {
-    let mut first_panic = None;
-    for waker in wakers {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-            first_panic.get_or_insert(payload);
-        }
-    }
-    if let Some(payload) = first_panic {
-        panic::resume_unwind(payload);
     }
 }
