@@ -43,12 +43,12 @@ impl<T> UnstallIo<T> {
     }
 }
 
-/// How many bytes a reader put at `start`. Safe code can replace the buffer it was lent with
-/// another, whose length would say nothing about ours.
+/// How many bytes a reader put in the buffer with this start and capacity. Safe code can
+/// replace the buffer it was lent with another, whose length would say nothing about ours.
 #[inline]
-fn bytes_read(start: *const u8, filled: &[u8]) -> usize {
+fn bytes_read(lent: (*const u8, usize), filled: &[u8]) -> usize {
     assert!(
-        ptr::eq(start, filled.as_ptr()),
+        ptr::eq(lent.0, filled.as_ptr()) && filled.len() <= lent.1,
         "the reader replaced its buffer"
     );
     filled.len()
@@ -63,9 +63,9 @@ impl<T: AsyncRead> rt::Read for UnstallIo<T> {
     ) -> Poll<Result<()>> {
         // SAFETY: `ReadBuf` never makes an initialized byte uninitialized.
         let mut lent = ReadBuf::uninit(unsafe { cursor.as_mut() });
-        let start = lent.filled().as_ptr();
+        let extent = (lent.filled().as_ptr(), lent.capacity());
         ready!(self.project().inner.poll_read(cx, &mut lent))?;
-        let count = bytes_read(start, lent.filled());
+        let count = bytes_read(extent, lent.filled());
         // SAFETY: the first `count` bytes after the cursor are filled, and so initialized.
         unsafe { cursor.advance(count) };
         Poll::Ready(Ok(()))
@@ -81,9 +81,9 @@ impl<T: rt::Read> AsyncRead for UnstallIo<T> {
     ) -> Poll<Result<()>> {
         // SAFETY: hyper's `ReadBuf` never makes an initialized byte uninitialized.
         let mut lent = rt::ReadBuf::uninit(unsafe { buf.unfilled_mut() });
-        let start = lent.filled().as_ptr();
+        let extent = (lent.filled().as_ptr(), lent.unfilled().remaining());
         ready!(self.project().inner.poll_read(cx, lent.unfilled()))?;
-        let count = bytes_read(start, lent.filled());
+        let count = bytes_read(extent, lent.filled());
         // SAFETY: the first `count` unfilled bytes have just been written.
         unsafe { buf.assume_init(count) };
         buf.advance(count);
