@@ -52,6 +52,7 @@ impl Threads {
         let hooks = [config.on_start.clone(), config.on_stop.clone()];
         self.start_internal(&name, handle, move || {
             let [on_start, on_stop] = hooks;
+            unstall_sysmon::sys::become_ordinary();
             unwind::contain(|| on_start.into_iter().for_each(|hook| hook()));
             body();
             unwind::contain(|| on_stop.into_iter().for_each(|hook| hook()));

@@ -9,10 +9,12 @@ mod usage;
 
 use std::fs::File;
 use std::io::Read;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::prctl;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::time::{ClockId, clock_gettime};
@@ -118,7 +120,20 @@ impl Thread {
 pub fn become_punctual() {
     Thread::current().set_slice(SHORT_SLICE);
     // The default slack of 50 µs would more than triple the shortest tick.
-    let _ = nix::sys::prctl::set_timerslack(1_000);
+    if let Ok(slack) = prctl::get_timerslack() {
+        USUAL_SLACK.get_or_init(|| slack as libc::c_ulong);
+        let _ = prctl::set_timerslack(1_000);
+    }
+}
+
+/// The timer slack that the process had before any thread became punctual.
+static USUAL_SLACK: OnceLock<libc::c_ulong> = OnceLock::new();
+
+/// Undoes the timer slack that a new thread inherits when a punctual one starts it.
+pub fn become_ordinary() {
+    if let Some(&slack) = USUAL_SLACK.get() {
+        let _ = prctl::set_timerslack(slack);
+    }
 }
 
 /// How often the calling thread has gone to sleep. Zero if the kernel will not say.
