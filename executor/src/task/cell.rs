@@ -181,11 +181,10 @@ impl<F: Future> Cell<F> {
                 };
                 // SAFETY: the future stays in the cell until it is dropped there.
                 let future = unsafe { Pin::new_unchecked(future) };
-                // A destructor can tell from `thread::panicking` that its future failed.
                 // SAFETY: the caller has the stage, and the poll is over when this runs.
-                let on_panic = unwind::OnDrop(|| {
-                    unsafe { Self::clear(stage) }.unwrap_or_else(unwind::discard)
-                });
+                let clear = || unsafe { Self::clear(stage) }.unwrap_or_else(unwind::discard);
+                // A destructor can tell from `thread::panicking` that its future failed.
+                let on_panic = unwind::OnDrop(clear);
                 let polled = future.poll(cx);
                 std::mem::forget(on_panic);
                 polled
