@@ -60,7 +60,7 @@ fn a_recursive_tree_is_summed_exactly() {
 #[test]
 fn a_panic_reaches_its_handle_and_nobody_else() {
     for executor in every_kind() {
-        let bad = executor.spawn(async { panic!("bad {}", 7.to_string()) });
+        let bad = executor.spawn(async { panic!("bad {}", std::hint::black_box(7)) });
         let (id, good) = (bad.id(), executor.spawn(async { 1 }));
         let error = executor.block_on(bad).unwrap_err();
         assert_eq!(
