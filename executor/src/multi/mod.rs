@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `worker` | A thread's duties, and the loop that polls tasks |
 //! | `search` | Where the next task comes from |
+//! | `manners` | When a steal would cost more than it gains |
 //! | `idle` | Idle Ps and threads, and the protocol that loses no wake-up |
 //! | `lease` | How sysmon takes a `Core` from a thread that is inside a poll |
 //! | `aside` | Polls that run without a P |
@@ -23,6 +24,7 @@ mod inspect;
 mod lease;
 #[cfg(all(test, unstall_loom))]
 mod loom_multi;
+mod manners;
 mod monitor;
 mod pace;
 mod proc;

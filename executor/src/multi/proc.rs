@@ -10,6 +10,7 @@ use unstall_primitives::atomic::{AtomicBool, AtomicUsize};
 
 use super::Machine;
 use super::deque::{self, RunQueue, Stealer};
+use super::manners::Manners;
 use super::pace::Pace;
 use crate::config::MAX_PROCS;
 use crate::metrics::ProcCounters;
@@ -24,13 +25,15 @@ pub(crate) struct Proc {
     pub(super) status: CachePadded<Status>,
 }
 
-/// For sysmon.
+/// For sysmon and thieves.
 #[derive(Default)]
 pub(super) struct Status {
     /// The `Core` is with a thread, or on its way to one.
     pub(super) held: AtomicBool,
     /// The run-next slot is full.
     pub(super) has_next: AtomicBool,
+    /// A thief asks for half of the queue.
+    pub(super) share_wanted: AtomicBool,
     /// The last thread to have the `Core`.
     pub(super) holder: Mutex<Option<Arc<Machine>>>,
 }
@@ -56,6 +59,7 @@ pub(super) struct Core {
     /// When it last became busy or idle.
     pub(super) since: Instant,
     pub(super) spinner: Spinner,
+    pub(super) manners: Manners,
     pub(super) random: fastrand::Rng,
     /// Chaos mode: scheduling choices are made at random.
     pub(super) shuffles: bool,
@@ -191,6 +195,7 @@ impl Procs {
             parked: false,
             since: Instant::now(),
             spinner: Spinner::default(),
+            manners: Manners::default(),
             random: fastrand::Rng::with_seed(chaos.unwrap_or(0).wrapping_add(index as u64)),
             shuffles: chaos.is_some(),
         })

@@ -7,7 +7,8 @@
 use std::time::{Duration, Instant};
 
 use super::pace::Pace;
-use super::proc::Proc;
+use unstall_primitives::atomic::Ordering::Relaxed;
+
 use super::{Core, Worker};
 use crate::task::Runnable;
 
@@ -18,33 +19,12 @@ const MAX_BATCH: usize = 256;
 /// Between a spinning thief's tries. Batches build up meanwhile, and the victim keeps its cache.
 const SPIN_PAUSE: Duration = Duration::from_nanos(500);
 
-/// For how long a thief watches a P before it decides.
-const GLANCE: Duration = Duration::from_micros(1);
 /// How long a thief sleeps when no P needs it. The busy P serves I/O and newcomers meanwhile.
 const NAP: Duration = Duration::from_micros(50);
 
 enum Found {
     Task(Runnable),
     NotWorthMoving,
-}
-
-/// Whether `proc` is racing through a short queue of tiny tasks that wake each other. Split between
-/// CPUs, such tasks spend longer on cache misses than they save. Tasks that yield are independent,
-/// so they are not counted.
-fn is_better_off_alone(proc: &Proc) -> bool {
-    const MIN_POLLS: u64 = 2;
-    const GLANCES_TO_DRAIN: u64 = 20;
-    let counters = &proc.counters;
-    let progress = || counters.polls.get().saturating_sub(counters.yields.get());
-    let (before, start) = (progress(), Instant::now());
-    while start.elapsed() < GLANCE {
-        std::hint::spin_loop();
-    }
-    let polls = progress().saturating_sub(before);
-    // A thief that lost its CPU meanwhile has measured nothing.
-    start.elapsed() < 2 * GLANCE
-        && polls >= MIN_POLLS
-        && proc.stealer.len() as u64 <= polls * GLANCES_TO_DRAIN
 }
 
 impl Worker {
@@ -60,6 +40,7 @@ impl Worker {
         }
         let task = self.next_nearby(core).or_else(|| self.search(core))?;
         if core.searching {
+            core.manners.found_work();
             self.scheduler.end_search(core);
         }
         Some(task)
@@ -78,8 +59,24 @@ impl Worker {
             core.until_global = core.random.u32(1..=8);
             core.next_streak = core.random.u32(..=2 * MAX_NEXT_STREAK);
         }
+        if core.proc.status.share_wanted.load(Relaxed) {
+            self.share(core);
+        }
         self.collect_events(core, !self.scheduler.idle.has_waiter());
         Some(())
+    }
+
+    /// Puts half of the queue where a thief that asked can get it. A steal fails if the owner pops
+    /// meanwhile, so no thief can take a batch from a P whose polls are very short.
+    #[cold]
+    fn share(&self, core: &mut Core) {
+        core.proc.status.share_wanted.store(false, Relaxed);
+        let count = (core.proc.stealer.len() / 2).min(MAX_BATCH);
+        let tasks: Vec<_> = std::iter::from_fn(|| core.queue.pop())
+            .take(count)
+            .collect();
+        self.scheduler.shared.global.extend(tasks);
+        self.scheduler.announce();
     }
 
     #[inline(always)]
@@ -133,7 +130,10 @@ impl Worker {
     fn next_shared(&self, core: &mut Core) -> Option<Runnable> {
         let scheduler = &self.scheduler;
         let global = &scheduler.shared.global;
-        let share = (global.len() / scheduler.procs.count() + 1).min(MAX_BATCH);
+        let share = match core.manners.asked {
+            true => MAX_BATCH,
+            false => (global.len() / scheduler.procs.count() + 1).min(MAX_BATCH),
+        };
         scheduler
             .overdue
             .pop()
@@ -194,11 +194,14 @@ impl Worker {
             if victim.index == core.proc.index || victim.stealer.is_empty() {
                 continue;
             }
-            if !core.shuffles && !cfg!(unstall_loom) && is_better_off_alone(victim) {
+            if !core.shuffles && !cfg!(unstall_loom) && core.manners.spares(victim) {
                 found = Some(Found::NotWorthMoving);
             } else if let Some(task) = victim.stealer.steal_into(&core.queue) {
                 core.proc.counters.steals.add(1);
                 return Some(Found::Task(task));
+            } else if !victim.stealer.is_empty() {
+                victim.status.share_wanted.store(true, Relaxed);
+                core.manners.asked = true;
             }
         }
         found

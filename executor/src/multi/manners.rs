@@ -1,0 +1,71 @@
+//! When a thief leaves a P alone.
+//!
+//! Tiny tasks that all wake each other run several times slower when split between CPUs, because
+//! each wake is then a cache miss. Independent groups of them run faster. The two look alike from
+//! outside, so a thief tries. If it is soon out of work again, it waits longer before the next try.
+
+use std::time::{Duration, Instant};
+
+use super::proc::Proc;
+
+/// For how long a thief watches a P before it decides.
+const GLANCE: Duration = Duration::from_micros(1);
+/// A try was worth it if it kept the thief busy for this long.
+const WORTHWHILE: Duration = Duration::from_micros(200);
+/// The most refusals between two tries.
+const MAX_RESTRAINT: u8 = 63;
+
+/// One thief's recent luck.
+#[derive(Default)]
+pub(super) struct Manners {
+    /// It has asked a P to put a batch in the global queue.
+    pub(super) asked: bool,
+    /// It has decided on a try, and has no task from it yet.
+    trying: bool,
+    /// When the last try brought work.
+    tried_at: Option<Instant>,
+    restraint: u8,
+    refusals: u8,
+}
+
+impl Manners {
+    /// Whether to leave `victim` its tasks for now.
+    pub(super) fn spares(&mut self, victim: &Proc) -> bool {
+        if let Some(then) = self.tried_at.take() {
+            self.restraint = match then.elapsed() < WORTHWHILE {
+                true => (4 * self.restraint + 3).min(MAX_RESTRAINT),
+                false => self.restraint / 4,
+            };
+        }
+        if self.trying || !races_through_short_queue(victim) {
+            return false;
+        }
+        self.trying = self.refusals >= self.restraint;
+        self.refusals = if self.trying { 0 } else { self.refusals + 1 };
+        !self.trying
+    }
+
+    pub(super) fn found_work(&mut self) {
+        self.asked = false;
+        if std::mem::take(&mut self.trying) {
+            self.tried_at = Some(Instant::now());
+        }
+    }
+}
+
+/// Tasks that yield are independent, so their polls are not counted.
+fn races_through_short_queue(proc: &Proc) -> bool {
+    const MIN_POLLS: u64 = 2;
+    const GLANCES_TO_DRAIN: u64 = 20;
+    let counters = &proc.counters;
+    let progress = || counters.polls.get().saturating_sub(counters.yields.get());
+    let (before, start) = (progress(), Instant::now());
+    while start.elapsed() < GLANCE {
+        std::hint::spin_loop();
+    }
+    let polls = progress().saturating_sub(before);
+    // A thief that lost its CPU meanwhile has measured nothing.
+    start.elapsed() < 2 * GLANCE
+        && polls >= MIN_POLLS
+        && proc.stealer.len() as u64 <= polls * GLANCES_TO_DRAIN
+}
