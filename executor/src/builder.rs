@@ -116,8 +116,8 @@ impl Builder {
         self
     }
 
-    /// Every how many polls a task from another thread goes first. The default is 61, and 31 for a
-    /// current-thread executor.
+    /// Every how many polls a task from another thread goes first, at most. The default is 61, and
+    /// 31 for a current-thread executor. A P whose polls are slow shortens it.
     pub fn global_queue_interval(&mut self, polls: u32) -> &mut Self {
         self.global_queue_interval = Some(polls);
         self

@@ -12,6 +12,7 @@ static ORDERS: Mutex<u64> = Mutex::new(0);
 static STOP: AtomicBool = AtomicBool::new(false);
 
 #[tokio::main]
+#[expect(clippy::await_holding_lock, reason = "the task must find it locked")]
 async fn main() {
     let (ours, theirs) = UnixStream::pair().unwrap();
     let orders = ORDERS.lock().unwrap();
