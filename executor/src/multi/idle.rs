@@ -241,10 +241,10 @@ impl Multi {
         lists.threads as isize - (self.procs.count() + self.aside.threads() + spare) as isize
     }
 
-    /// Starts a thread ahead of the next handoff, unless one is to hand.
+    /// Starts a thread ahead of the next handoff, unless one would be left over with every P busy.
     pub(super) fn keep_a_spare(self: &Arc<Self>) -> io::Result<()> {
         let lists = self.idle.lists.lock();
-        if self.surplus(&lists) >= 0 || !lists.sleepers.is_empty() || self.idle.is_closed() {
+        if self.surplus(&lists) >= 0 || self.idle.is_closed() {
             return Ok(());
         }
         self.add_thread(lists, Duty::StandDown)
