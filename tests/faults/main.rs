@@ -2,6 +2,8 @@
 //! confined to a child process. Nothing may hang, spin or lose work.
 
 mod deployed;
+#[path = "../common/descriptors.rs"]
+mod descriptors;
 mod leaks;
 mod neighbours;
 mod quota;

@@ -94,12 +94,12 @@ fn membarrier_is_withdrawn_amid_handoffs() {
 fn with_no_epoll_watches_a_build_says_so_and_a_running_executor_goes_on() {
     alone(|| {
         let executor = with_procs(2);
-        let before = entries("/proc/self/fd");
+        let before = crate::descriptors::open_descriptors();
         refuse(&[libc::SYS_epoll_ctl], libc::ENOSPC);
         let error = io::Error::from(Executor::new().unwrap_err());
         assert_eq!(error.kind(), io::ErrorKind::StorageFull);
         assert!(error.to_string().contains("open the poller"), "{error}");
-        assert_eq!(entries("/proc/self/fd"), before);
+        assert_eq!(crate::descriptors::open_descriptors(), before);
         beside_stalls(&executor, keep_time);
     });
 }

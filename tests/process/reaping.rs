@@ -8,6 +8,7 @@ use unstall::io::AsyncReadExt;
 use unstall::process::{ChildStdin, Command};
 
 use crate::children;
+use crate::descriptors::open_descriptors;
 use crate::support::{alone, one_thread, shell, two_procs};
 
 /// A zombie keeps its folder in procfs.
@@ -21,10 +22,6 @@ async fn until_reaped(pid: u32) {
 fn abandon(command: &mut Command) -> (u32, ChildStdin) {
     let mut child = command.spawn().unwrap();
     (child.id().unwrap(), child.stdin.take().unwrap())
-}
-
-fn open_descriptors() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
 #[test]
