@@ -10,7 +10,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use unstall::Executor;
 
-use crate::common::{OnDrop, current_thread, entries, eventually, with_procs};
+use crate::common::{OnDrop, current_thread, eventually, with_procs};
 use crate::support::{MS, alone, beside_stalls, join, keep_time, work_out};
 
 /// From now on, `calls` fail with `errno` on every thread.
