@@ -182,7 +182,7 @@ fn a_wake_meets_a_searcher_that_finds_a_blocking_task() {
 
 #[test]
 fn a_notification_that_a_busy_worker_takes_is_passed_on() {
-    check_large(|| {
+    check(|| {
         let (rig, done) = (Rig::new(2), Gate::default());
         rig.0.shared.driver.poller.add_source();
         // Alone on its P, a task that yields has the poller checked.
