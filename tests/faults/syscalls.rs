@@ -49,11 +49,13 @@ fn it_works_without_epoll_pwait2() {
 }
 
 #[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
 fn it_works_without_procfs_or_any_other_file() {
     works_without(&[libc::SYS_openat], libc::ENOENT);
 }
 
 #[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
 fn it_works_without_anything_that_is_optional() {
     let optional = [
         libc::SYS_membarrier,
