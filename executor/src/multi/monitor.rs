@@ -75,6 +75,8 @@ impl Multi {
     #[inline(never)]
     pub(super) fn alert_if_needed(&self, core: &Core) {
         let holds_up = !core.is_empty() || self.has_shared_backlog() || !self.idle.has_waiter();
+        // Between counting this poll and looking at upkeep: see `Timekeeper::tick`.
+        std::sync::atomic::fence(SeqCst);
         if self.shared.upkeep.resume() || holds_up {
             self.vigil.alert();
         }

@@ -8,8 +8,8 @@
 mod plan;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::time::{Duration, Instant};
 
 use unstall_primitives::Mutex;
@@ -153,8 +153,18 @@ impl Timekeeper {
             None if shared.upkeep.resting.load(Relaxed) && polls() == self.polls => return None,
             None => self.plan.resume(),
         }
-        let done = self.plan.is_done() && self.chore.is_none();
+        let mut done = self.plan.is_done() && self.chore.is_none();
         shared.upkeep.resting.store(done, Relaxed);
+        if done {
+            // A poll that began during this turn saw no reason to call. Pairs with the fence in
+            // `alert_if_needed`, so that it is seen here or sees `resting`.
+            fence(SeqCst);
+            if polls() != self.polls || shared.upkeep.used.load(Relaxed) {
+                shared.upkeep.resting.store(false, Relaxed);
+                self.plan.resume();
+                done = false;
+            }
+        }
         self.next_turn = (!done).then(|| now + interval);
         (!done).then_some(interval)
     }
