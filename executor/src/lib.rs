@@ -57,4 +57,4 @@ pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use metrics::RuntimeMetrics;
 pub use park::wait;
 pub use task::{AbortHandle, Id, JoinError, JoinHandle, id, try_id};
-pub use unstall_netpoll::is_shutdown_error;
+pub use unstall_netpoll::{is_shutdown_error, shutdown_error};

@@ -12,7 +12,7 @@ mod watch;
 pub use poller::{Events, Poller, Signals};
 pub use ready::{Interest, Ready};
 pub use slot::{Direction, Readiness, Snapshot};
-pub use source::{Source, is_shutdown_error};
+pub use source::{Source, is_shutdown_error, shutdown_error};
 pub use sys::reserve_descriptors;
 pub use timer::{
     ClockError, ClockMode, Timer, TimerQueue, Timers, TimersClosed, any_clock_was_paused,

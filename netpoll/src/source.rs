@@ -152,8 +152,9 @@ impl fmt::Debug for Source {
 /// Worded as in tokio, because programs tell this error from others by its text.
 const SHUTDOWN_MESSAGE: &str = "A Tokio 1.x context was found, but it is being shutdown.";
 
+/// The error of I/O that a shutdown has cut off.
 #[cold]
-pub(crate) fn shutdown_error() -> io::Error {
+pub fn shutdown_error() -> io::Error {
     io::Error::other(SHUTDOWN_MESSAGE)
 }
 

@@ -45,11 +45,6 @@ pub(crate) fn job_failed(_: JoinError) -> io::Error {
     io::Error::other("background task failed")
 }
 
-/// The same for a write, in the words that `is_shutdown_error` knows.
-fn write_refused() -> io::Error {
-    io::Error::other("A Tokio 1.x context was found, but it is being shutdown.")
-}
-
 impl Offload {
     #[cfg(feature = "fs")]
     pub(crate) fn is_busy(&self) -> bool {
@@ -89,7 +84,9 @@ impl Offload {
                 self.chunk = chunk;
                 outcome
             }
-            Err(error) if error.is_cancelled() && kind == Kind::Write => Err(write_refused()),
+            Err(error) if error.is_cancelled() && kind == Kind::Write => {
+                Err(unstall_executor::shutdown_error())
+            }
             Err(error) => Err(job_failed(error)),
         };
         self.job = None;
