@@ -219,7 +219,9 @@ impl Single {
         self.counters.note_parked(buffers.busy_since.elapsed());
         self.asleep.store(true, Relaxed);
         parker.sleep_in_poller(|| {
-            if !has_work() {
+            // A use that ended upkeep's rest before the fence did not see `asleep`.
+            let resumed = limit.is_none() && !self.shared.upkeep.is_resting();
+            if !resumed && !has_work() {
                 let timeout = blocking.is_short_of_threads().then_some(RETRY).or(limit);
                 driver.poll(&mut buffers.events[1], timeout, &mut buffers.wakers);
             }

@@ -74,6 +74,11 @@ pub(crate) fn until(mut done: impl FnMut() -> bool) {
     }
 }
 
+/// Runs the other threads until each has gone to sleep.
+pub(crate) fn settle() {
+    (0..8).for_each(|_| thread::yield_now());
+}
+
 /// Holds one thread, as a blocking call does, until another opens it.
 #[derive(Clone, Default)]
 pub(crate) struct Gate(Arc<Mailbox<()>>);

@@ -71,13 +71,25 @@ impl Multi {
             })
     }
 
+    /// Starts the Ps and their waiters, and returns sysmon's step between two looks, for a model.
+    #[cfg(all(test, unstall_loom))]
+    pub(crate) fn start_without_sysmon(self: &Arc<Self>) -> impl FnMut(Rest) + use<> {
+        self.start_procs(self.shared.config.procs).unwrap();
+        crate::model::kit::settle();
+        self.post_waiters(usize::MAX);
+        let mut monitor = Monitor::new(Arc::clone(self));
+        move |rest| {
+            if !monitor.rest(rest) {
+                monitor.scheduler.tear_down();
+            }
+        }
+    }
+
     /// Before a poll, while sysmon dozes.
     #[inline(never)]
     pub(super) fn alert_if_needed(&self, core: &Core) {
         let holds_up = !core.is_empty() || self.has_shared_backlog() || !self.idle.has_waiter();
-        // Between counting this poll and looking at upkeep: see `Timekeeper::tick`.
-        std::sync::atomic::fence(SeqCst);
-        if self.shared.upkeep.resume() || holds_up {
+        if self.shared.upkeep.note_use() || holds_up {
             self.vigil.alert();
         }
     }

@@ -4,15 +4,36 @@
 //! executor. At each turn it reads a few counters. Whatever may be slow runs on a thread that is
 //! started for it. Turns stop once the executor has been idle for a few, and its next poll starts
 //! them again.
+//!
+//! # Going to rest
+//!
+//! No use may go unnoticed, or its memory would stay until the next. One word decides:
+//!
+//! | `state` | Means | Set by |
+//! |---|---|---|
+//! | `USED` | There has been a use since the last turn | any thread, in `note_use` |
+//! | `QUIET` | There has been none | the timekeeper, at each turn and when it resumes |
+//! | `RESTING` | Turns have stopped | the timekeeper, and only from `QUIET` |
+//!
+//! Each change is a read-modify-write. So a use either keeps the timekeeper from resting, or finds
+//! `RESTING` and wakes it. That wake-up may come before the timekeeper is asleep, so the caller
+//! fences and looks at whether it is, while the timekeeper says that it is, fences and looks at
+//! `state`. Sysmon says so in `try_doze`, and a driver in `Single::sleep`.
+//!
+//! Polls on a P are only counted, as long as the timekeeper is sure to see the count. A driver
+//! makes its own. Sysmon sees every poll before it dozes, and one that comes later notes a use.
 
+#[cfg(all(test, unstall_loom))]
+mod loom_upkeep;
 mod plan;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use unstall_primitives::Mutex;
+use unstall_primitives::atomic::AtomicU8;
 use unstall_sysmon::sys::{self, Resident};
 
 use crate::config::{self, BuildError, Hook};
@@ -24,6 +45,10 @@ use plan::{Chore, Plan, Reading};
 
 /// Each flush frees a few bags of garbage, and only those that are two epochs old.
 const EPOCH_FLUSHES: usize = 128;
+
+const QUIET: u8 = 0;
+const USED: u8 = 1;
+const RESTING: u8 = 2;
 
 /// `None` leaves a setting to the environment, and then to its default.
 #[derive(Clone, Default)]
@@ -70,10 +95,7 @@ impl Builder {
 /// The part that all threads see.
 #[derive(Default)]
 pub(crate) struct Upkeep {
-    /// Turns have stopped.
-    resting: AtomicBool,
-    /// Work that counts as no poll has been done since the last turn.
-    used: AtomicBool,
+    state: AtomicU8,
     /// The thread for chores is running.
     busy: AtomicBool,
     /// Threads shrink their own buffers when they see this change.
@@ -86,8 +108,18 @@ pub(crate) struct Upkeep {
 impl Upkeep {
     /// Notes that the executor is in use. True if the timekeeper must be woken for that.
     #[inline]
-    pub(crate) fn resume(&self) -> bool {
-        self.resting.load(Relaxed) && self.resting.swap(false, Relaxed)
+    pub(crate) fn note_use(&self) -> bool {
+        self.state.load(Relaxed) != USED && self.state.swap(USED, Relaxed) == RESTING
+    }
+
+    pub(crate) fn is_resting(&self) -> bool {
+        self.state.load(Relaxed) == RESTING
+    }
+
+    /// False if the state was not `from`, because a use came first.
+    fn shift(&self, from: u8, to: u8) -> bool {
+        let shifted = self.state.compare_exchange(from, to, Relaxed, Relaxed);
+        shifted.is_ok()
     }
 
     /// Whether there has been a scavenge since `seen`, which it updates.
@@ -114,12 +146,8 @@ impl Handle {
     /// Tells upkeep of work that is not a poll on a P.
     #[inline]
     pub(crate) fn note_use(&self) {
-        let upkeep = &self.shared().upkeep;
-        if !upkeep.used.load(Relaxed) {
-            upkeep.used.store(true, Relaxed);
-        }
-        if upkeep.resume() {
-            // It wakes the timekeeper.
+        if self.shared().upkeep.note_use() {
+            // It fences, and wakes the timekeeper.
             self.retry_later();
         }
     }
@@ -150,21 +178,14 @@ impl Timekeeper {
         match self.next_turn {
             Some(turn) if now < turn => return Some(turn - now),
             Some(_) => self.turn(handle, polls()),
-            None if shared.upkeep.resting.load(Relaxed) && polls() == self.polls => return None,
-            None => self.plan.resume(),
-        }
-        let mut done = self.plan.is_done() && self.chore.is_none();
-        shared.upkeep.resting.store(done, Relaxed);
-        if done {
-            // A poll that began during this turn saw no reason to call. Pairs with the fence in
-            // `alert_if_needed`, so that it is seen here or sees `resting`.
-            fence(SeqCst);
-            if polls() != self.polls || shared.upkeep.used.load(Relaxed) {
-                shared.upkeep.resting.store(false, Relaxed);
+            None if shared.upkeep.is_resting() && polls() == self.polls => return None,
+            None => {
+                shared.upkeep.shift(RESTING, QUIET);
                 self.plan.resume();
-                done = false;
             }
         }
+        let done =
+            self.plan.is_done() && self.chore.is_none() && shared.upkeep.shift(QUIET, RESTING);
         self.next_turn = (!done).then(|| now + interval);
         (!done).then_some(interval)
     }
@@ -172,7 +193,7 @@ impl Timekeeper {
     fn turn(&mut self, handle: &Handle, polls: u64) {
         let shared = handle.shared();
         let options = &shared.config.upkeep;
-        let used = shared.upkeep.used.swap(false, Relaxed);
+        let used = shared.upkeep.state.swap(QUIET, Relaxed) == USED;
         let reading = Reading {
             polls: polls - std::mem::replace(&mut self.polls, polls) + u64::from(used),
             tasks: handle.metrics().num_alive_tasks() as u64,
