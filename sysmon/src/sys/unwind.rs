@@ -6,7 +6,7 @@ use std::slice;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule,
-    UnwindContext, UnwindSection,
+    UnwindContext, UnwindSection, Vendor,
 };
 use nix::libc;
 
@@ -81,7 +81,9 @@ fn step(
         .ok()?;
     let tables = index.eh_frame_ptr().direct().ok()?;
     let bases = bases.set_eh_frame(tables);
-    let tables = EhFrame::new(object.bytes_from(tables as usize)?, NativeEndian);
+    let mut tables = EhFrame::new(object.bytes_from(tables as usize)?, NativeEndian);
+    // Or gimli rejects each function that signs its return address. x86-64 has no use for that code.
+    tables.set_vendor(Vendor::AArch64);
     let mut context = UnwindContext::new();
     let pc = frame.pc as u64 - 1;
     let row = (index.table()?)
@@ -162,4 +164,42 @@ fn with_object_at(address: usize, f: &mut dyn FnMut(&Object<'_>)) {
     let mut search: Search<'_> = (address, f);
     // SAFETY: `visit` reads `search` as its own type, and only during this call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+}
+
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod tests {
+    use super::*;
+
+    // A function whose table says that it signs its return address, and keeps it in the second of
+    // two words on the stack. It is never called.
+    std::arch::global_asm!(
+        ".pushsection .text",
+        ".balign 4",
+        ".globl unstall_signed_frame",
+        "unstall_signed_frame:",
+        ".cfi_startproc",
+        ".cfi_escape 0x2d",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset {link}, -8",
+        "nop",
+        ".cfi_endproc",
+        ".popsection",
+        link = const NUMBERS[2].0,
+    );
+
+    unsafe extern "C" {
+        fn unstall_signed_frame();
+    }
+
+    #[test]
+    fn a_signed_return_address_is_followed() {
+        const CALLER: usize = 0x1234;
+        let pc = unstall_signed_frame as *const () as usize;
+        let stack = [0, 0x5a << 48 | CALLER].map(usize::to_ne_bytes);
+        let frame = Registers {
+            pc,
+            ..Registers::default()
+        };
+        assert_eq!(walk(frame, stack.as_flattened()), [pc + 1, CALLER]);
+    }
 }
