@@ -4,6 +4,7 @@
 
 mod process;
 mod sample;
+mod slice;
 mod unwind;
 mod usage;
 
@@ -22,11 +23,6 @@ use nix::time::{ClockId, clock_gettime};
 use crate::{Probe, ThreadState};
 pub use process::{DumpSignal, Resident, SignalFlag, at_exit, trim_heap};
 pub use sample::{Sampler, Stack};
-
-/// The longest slice that the kernel grants.
-const LONG_SLICE: Duration = Duration::from_millis(100);
-/// The shortest.
-const SHORT_SLICE: Duration = Duration::from_micros(100);
 
 /// A thread of this process, as the kernel knows it. Holds no descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -84,41 +80,11 @@ impl Thread {
             _ => Some(ThreadState::Asleep),
         }
     }
-
-    /// Lets threads that wake up run before this one, without lowering its share of the CPU.
-    /// Has an effect from Linux 6.12.
-    pub fn lengthen_slice(&self) {
-        self.set_slice(LONG_SLICE);
-    }
-
-    /// Undoes [`lengthen_slice`](Self::lengthen_slice).
-    pub fn restore_slice(&self) {
-        self.set_slice(Duration::ZERO);
-    }
-
-    /// Zero is the kernel's default. A refusal only costs latency, so it is not reported.
-    fn set_slice(&self, slice: Duration) {
-        // SAFETY: `sched_attr` is plain integers.
-        let mut attr: libc::sched_attr = unsafe { std::mem::zeroed() };
-        let size = size_of::<libc::sched_attr>();
-        // SAFETY: the kernel writes at most `size` bytes to `attr`.
-        let read = unsafe { libc::syscall(libc::SYS_sched_getattr, self.id, &mut attr, size, 0) };
-        // Reset-on-fork keeps the slice from children. It would also strip them of a real-time
-        // policy or a negative nice value, so such threads are left as their user set them.
-        let fair = [libc::SCHED_OTHER, libc::SCHED_BATCH].contains(&(attr.sched_policy as i32));
-        if read != 0 || !fair || attr.sched_nice < 0 {
-            return;
-        }
-        attr.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
-        attr.sched_runtime = slice.as_nanos() as u64;
-        // SAFETY: `attr` is initialised, and the kernel has filled in its size.
-        unsafe { libc::syscall(libc::SYS_sched_setattr, self.id, &attr, 0) };
-    }
 }
 
 /// Makes the calling thread wake on time, even when every CPU is busy.
 pub fn become_punctual() {
-    Thread::current().set_slice(SHORT_SLICE);
+    Thread::current().shorten_slice();
     // The default slack of 50 µs would more than triple the shortest tick.
     if let Ok(slack) = prctl::get_timerslack() {
         USUAL_SLACK.get_or_init(|| slack as libc::c_ulong);
@@ -129,8 +95,9 @@ pub fn become_punctual() {
 /// The timer slack that the process had before any thread became punctual.
 static USUAL_SLACK: OnceLock<libc::c_ulong> = OnceLock::new();
 
-/// Undoes the timer slack that a new thread inherits when a punctual one starts it.
+/// Undoes the slice and timer slack that a new thread inherits when a punctual one starts it.
 pub fn become_ordinary() {
+    Thread::current().restore_slice();
     if let Some(&slack) = USUAL_SLACK.get() {
         let _ = prctl::set_timerslack(slack);
     }
@@ -145,7 +112,11 @@ pub fn sleeps_so_far() -> i64 {
 /// `PR_SET_PDEATHSIG` would be killed.
 pub fn may_have_children() -> bool {
     let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-    waitid(Id::All, peek | WaitPidFlag::__WNOTHREAD) != Err(Errno::ECHILD)
+    // Without `__WALL`, a child that was cloned to exit without `SIGCHLD` would not count.
+    waitid(
+        Id::All,
+        peek | WaitPidFlag::__WNOTHREAD | WaitPidFlag::__WALL,
+    ) != Err(Errno::ECHILD)
 }
 
 /// Prepares the process for [`fence_all_threads`], and says whether it may be used.

@@ -1,0 +1,113 @@
+//! What the kernel is left holding after a thread's slice has been changed, and whose child is whose.
+
+use std::thread;
+
+use nix::libc;
+use unstall_sysmon::sys::{self, Thread};
+
+const RESET_ON_FORK: u64 = libc::SCHED_FLAG_RESET_ON_FORK as u64;
+
+fn on_new_thread<T: Send>(f: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(f).join().unwrap())
+}
+
+fn settings() -> libc::sched_attr {
+    // SAFETY: `sched_attr` is plain integers, and the kernel is told its size.
+    unsafe {
+        let mut attr = std::mem::zeroed();
+        let size = size_of::<libc::sched_attr>();
+        assert_eq!(
+            libc::syscall(libc::SYS_sched_getattr, 0, &mut attr, size, 0),
+            0
+        );
+        attr
+    }
+}
+
+/// Zero before Linux 6.12.
+fn slice() -> u64 {
+    settings().sched_runtime
+}
+
+/// Whether the kernel allowed it.
+fn change(edit: impl FnOnce(&mut libc::sched_attr)) -> bool {
+    let mut attr = settings();
+    edit(&mut attr);
+    // SAFETY: the kernel only reads `attr`.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attr, 0) == 0 }
+}
+
+#[test]
+fn a_long_slice_is_not_inherited_and_leaves_no_flag_that_could_be_cleared() {
+    on_new_thread(|| {
+        let (thread, before) = (Thread::current(), settings());
+        thread.lengthen_slice();
+        thread.lengthen_slice();
+        if before.sched_runtime != 0 && before.sched_nice >= 0 {
+            assert!(slice() > 99_000_000);
+        }
+        assert_eq!(on_new_thread(slice), before.sched_runtime);
+        thread.restore_slice();
+        assert_eq!(slice(), before.sched_runtime);
+        assert!(settings().sched_flags == 0 || !change(|attr| attr.sched_flags = 0));
+    });
+}
+
+#[test]
+fn a_flag_that_the_user_set_stays() {
+    on_new_thread(|| {
+        assert!(change(|attr| attr.sched_flags = RESET_ON_FORK));
+        let (thread, usual) = (Thread::current(), slice());
+        thread.lengthen_slice();
+        thread.restore_slice();
+        assert_eq!((settings().sched_flags, slice()), (RESET_ON_FORK, usual));
+    });
+}
+
+#[test]
+fn a_thread_that_is_reniced_meanwhile_gets_its_slice_back() {
+    on_new_thread(|| {
+        let (thread, usual) = (Thread::current(), slice());
+        thread.lengthen_slice();
+        // Only a privileged run gets to lower it.
+        change(|attr| attr.sched_nice = -1);
+        let nice = settings().sched_nice;
+        thread.restore_slice();
+        assert_eq!((settings().sched_nice, slice()), (nice, usual));
+    });
+}
+
+#[test]
+fn a_punctual_thread_passes_on_its_nice_value_but_not_its_slice() {
+    on_new_thread(|| {
+        let usual = slice();
+        sys::become_punctual();
+        change(|attr| attr.sched_nice = -1);
+        let started = on_new_thread(|| {
+            sys::become_ordinary();
+            settings()
+        });
+        assert_eq!(started.sched_nice, settings().sched_nice);
+        assert_eq!((started.sched_flags, started.sched_runtime), (0, usual));
+    });
+}
+
+#[test]
+fn a_child_that_sends_no_exit_signal_counts() {
+    on_new_thread(|| {
+        assert!(!sys::may_have_children());
+        // SAFETY: this is `fork` without `SIGCHLD`, and the child does nothing but exit.
+        let child = unsafe {
+            match libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) {
+                0 => libc::_exit(0),
+                child => child as libc::pid_t,
+            }
+        };
+        assert!(sys::may_have_children());
+        assert!(!on_new_thread(sys::may_have_children));
+        // SAFETY: the status may be null.
+        let reaped = unsafe { libc::waitpid(child, std::ptr::null_mut(), libc::__WALL) };
+        assert_eq!(reaped, child);
+        assert!(!sys::may_have_children());
+    });
+}
