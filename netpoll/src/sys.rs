@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use mio::Token;
@@ -164,7 +164,7 @@ fn expect_interruption() {
 }
 
 /// Grows the process's descriptor table to its limit, or to 65,536 entries if that is less. Later
-/// calls do something only if the limit has been raised.
+/// calls do something only if the limit has been raised, or in a forked child.
 ///
 /// Once a process has threads, each doubling of the table waits for an RCU grace period, and so
 /// does every thread that opens a descriptor meanwhile. The table never shrinks, so growing it
@@ -172,7 +172,13 @@ fn expect_interruption() {
 pub fn reserve_descriptors() {
     const MOST: libc::rlim_t = 1 << 16;
     static RESERVED: AtomicI32 = AtomicI32::new(0);
+    static RESERVED_BY: AtomicU32 = AtomicU32::new(0);
 
+    // `fork` gives the child a table that is just large enough for what is open.
+    let process = std::process::id();
+    if RESERVED_BY.swap(process, Relaxed) != process {
+        RESERVED.store(0, Relaxed);
+    }
     let grow = || -> io::Result<()> {
         let wanted = getrlimit(Resource::RLIMIT_NOFILE)?.0.min(MOST) as RawFd;
         if RESERVED.fetch_max(wanted, Relaxed) < wanted {

@@ -187,15 +187,15 @@ fn writing_to_a_closed_socket_raises_no_sigpipe() {
     });
 }
 
+fn table_size() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix("FDSize:"));
+    size.unwrap().trim().parse().unwrap()
+}
+
 /// The gaps come from the kernel doubling the descriptor table, so that must never happen.
 #[test]
 fn field_13_a_burst_of_connections_finds_the_descriptor_table_grown() {
-    fn table_size() -> u64 {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let size = status.lines().find_map(|line| line.strip_prefix("FDSize:"));
-        size.unwrap().trim().parse().unwrap()
-    }
-
     in_own_process(|| {
         let limit = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1.min(4096);
         setrlimit(Resource::RLIMIT_NOFILE, limit / 4, limit).unwrap();
@@ -218,5 +218,29 @@ fn field_13_a_burst_of_connections_finds_the_descriptor_table_grown() {
             }
         });
         assert_eq!(table_size(), grown);
+    });
+}
+
+#[test]
+fn a_forked_child_grows_a_descriptor_table_of_its_own() {
+    use nix::sys::wait::{WaitStatus, waitpid};
+    use nix::unistd::{ForkResult, fork};
+
+    in_own_process(|| {
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1.min(4096);
+        setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
+        let grows = || {
+            let listener = current_thread().block_on(TcpListener::bind(LOOPBACK));
+            listener.is_ok() && table_size() >= limit
+        };
+        assert!(grows());
+        // SAFETY: the only other thread is the harness's, which waits for this one.
+        match unsafe { fork() }.unwrap() {
+            // SAFETY: it has no precondition.
+            ForkResult::Child => unsafe { libc::_exit((!grows()).into()) },
+            ForkResult::Parent { child } => {
+                assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+            }
+        }
     });
 }
