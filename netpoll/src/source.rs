@@ -66,6 +66,12 @@ impl Source {
             && self.slot().events_since_clear(seen) > NOISY
     }
 
+    /// Whether urgent data has ever been reported, even if that readiness has since been cleared.
+    #[inline]
+    pub fn had_priority(&self) -> bool {
+        self.slot().had_priority()
+    }
+
     /// The part of the present readiness that `interest` covers. It may be empty, which after
     /// shutdown is an error, since no event will change it.
     #[inline]

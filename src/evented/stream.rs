@@ -5,14 +5,15 @@
 //! this is not done:
 //!
 //! - for a read that stopped early, as each [`Stream`] reports;
-//! - once a socket has had urgent data, since reads stop at its mark;
+//! - once a socket has had urgent data, since reads stop at its mark even after the byte has been
+//!   taken. Stream sockets register for `PRIORITY` to learn of it;
 //! - for 1 GiB or more, since the kernel caps one transfer at just under 2 GiB.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::task::{Context, Poll, ready};
 
-use super::{Direction, Evented, Interest};
+use super::{Direction, Evented};
 use crate::io::ReadBuf;
 
 /// What one read did.
@@ -45,7 +46,7 @@ impl<T: Stream> Evented<T> {
         let room = unsafe { buf.unfilled_mut() };
         let len = ready!(self.poll_io_at(cx, Direction::Read, |snapshot| {
             let Received { len, stopped_early } = self.io.read(room)?;
-            if is_short(len, room.len()) && !stopped_early && !self.had_urgent_data() {
+            if is_short(len, room.len()) && !stopped_early && !self.source().had_priority() {
                 self.source().clear(snapshot);
             }
             Ok(len)
@@ -77,12 +78,6 @@ impl<T: Stream> Evented<T> {
             [only] => self.poll_write(cx, only),
             _ => self.poll_io(cx, Direction::Write, || self.io.write_vectored(bufs)),
         }
-    }
-
-    /// Stream sockets register for `PRIORITY` to learn this.
-    #[inline]
-    fn had_urgent_data(&self) -> bool {
-        (self.source().snapshot(Interest::PRIORITY)).is_ok_and(|now| now.ready().is_priority())
     }
 }
 

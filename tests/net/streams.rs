@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use nix::fcntl::OFlag;
-use nix::sys::socket::{ControlMessage, MsgFlags, send, sendmsg};
+use nix::sys::socket::{ControlMessage, MsgFlags, recv, send, sendmsg};
 use unstall::compat::Compat;
 use unstall::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use unstall::net::unix::pipe;
@@ -167,6 +167,31 @@ fn a_read_that_stops_at_urgent_data_is_not_the_last() {
         send(writer.as_raw_fd(), b"one!", MsgFlags::MSG_OOB).unwrap();
         send(writer.as_raw_fd(), b"two", MsgFlags::empty()).unwrap();
         expect_two_short_reads(reader).await;
+    });
+}
+
+#[test]
+fn a_read_still_stops_at_the_mark_once_the_urgent_byte_is_taken() {
+    current_thread().block_on(async {
+        let (mut reader, writer) = tcp_pair().await;
+        writer.set_nodelay(true).unwrap();
+        send(writer.as_raw_fd(), b"one!", MsgFlags::MSG_OOB).unwrap();
+        send(writer.as_raw_fd(), b"two", MsgFlags::empty()).unwrap();
+        let take = || match recv(reader.as_raw_fd(), &mut [0], MsgFlags::MSG_OOB) {
+            // That is how the kernel says that there is none.
+            Err(nix::Error::EINVAL) => Err(ErrorKind::WouldBlock.into()),
+            taken => Ok(taken?),
+        };
+        assert_eq!(reader.async_io(Interest::PRIORITY, take).await.unwrap(), 1);
+        assert!(would_wait(reader.async_io(Interest::PRIORITY, take)));
+        let mut buf = [0; 64];
+        assert_eq!(reader.read(&mut buf).await.unwrap(), 3);
+        assert!(
+            !would_wait(reader.readable()),
+            "no event will come for the rest"
+        );
+        assert_eq!(reader.read(&mut buf).await.unwrap(), 3);
+        assert_eq!(&buf[..3], b"two");
     });
 }
 

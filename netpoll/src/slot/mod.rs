@@ -6,7 +6,7 @@
 //!
 //! | Word | Tick | Flags | Written by |
 //! |---|---|---|---|
-//! | `reported` | counts events | what was ready at that tick, and `SHUT_DOWN` | the lock's holder |
+//! | `reported` | counts events | what was ready at that tick, `HAD_PRIORITY` and `SHUT_DOWN` | the lock's holder |
 //! | `cleared` | of the event that was used up | what has proved not ready since | anyone, unlocked |
 //!
 //! A source is ready for the flags of `reported`, less those of `cleared` if the ticks agree. A
@@ -49,6 +49,8 @@ use crate::{Interest, Ready};
 const TICK: u64 = 1 << 8;
 const FLAGS: u64 = TICK - 1;
 const SHUT_DOWN: u64 = 1 << 7;
+/// Comes with `Ready::PRIORITY`. It is in no snapshot, and so is never cleared.
+const HAD_PRIORITY: u64 = 1 << 6;
 
 /// Which of a source's two wakers a `poll_*` method uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,7 +178,13 @@ impl Slot {
 
     #[inline]
     pub(crate) fn snapshot(&self, interest: Interest) -> Snapshot {
-        Snapshot(self.current()).without(Ready::ALL - interest.conditions())
+        Snapshot(self.current() & !HAD_PRIORITY).without(Ready::ALL - interest.conditions())
+    }
+
+    /// It covers at least the events that a snapshot taken earlier by this thread did.
+    #[inline]
+    pub(crate) fn had_priority(&self) -> bool {
+        self.reported.load(Relaxed) & HAD_PRIORITY != 0
     }
 
     /// How many events had come at `seen`, since the last one that was cleared.
@@ -240,7 +248,10 @@ impl Slot {
 
     /// Publishes `flags` on top of `current`, at the next tick. The lock must be held.
     #[inline]
-    fn report(&self, current: u64, flags: u64) {
+    fn report(&self, current: u64, mut flags: u64) {
+        if Ready(flags as u8).is_priority() {
+            flags |= HAD_PRIORITY;
+        }
         // Pairs with the Acquire in `current`.
         self.reported.store((current + TICK) | flags, Release);
     }
