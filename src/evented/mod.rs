@@ -14,7 +14,7 @@ use std::ops::Deref;
 use std::os::fd::AsRawFd;
 
 pub(crate) use registration::{Registration, Verdict};
-pub(crate) use stream::Stream;
+pub(crate) use stream::{Stream, async_write};
 pub(crate) use sys::set_nonblocking;
 pub(crate) use unstall_netpoll::{Direction, Interest, Ready};
 

@@ -85,3 +85,20 @@ impl<T: Stream> Evented<T> {
 fn is_short(done: usize, asked: usize) -> bool {
     (1..asked.min(1 << 30)).contains(&done)
 }
+
+/// Implements `AsyncWrite` through `$io`, an `Evented`. Nothing is buffered outside the kernel, so
+/// there is nothing to flush. `$shutdown` gets `this` as a mutable reference.
+macro_rules! async_write {
+    ($type:ty, |$this:ident| $io:expr, $shutdown:expr) => {
+        $crate::io::traits::forward!(AsyncWrite, [] $type, |$this, cx| $io,
+            is_vectored: true,
+            flush: std::task::Poll::Ready(Ok(())),
+            shutdown: {
+                let $this = $this.get_mut();
+                std::task::Poll::Ready($shutdown)
+            }
+        );
+    };
+}
+
+pub(crate) use async_write;

@@ -81,7 +81,8 @@ pub trait AsyncSeek {
 }
 
 /// Implements one of the traits by passing each call to `$target`, a pinned reference that is
-/// computed from `$this`, the pinned `self`. `AsyncWrite` also needs a shared reference.
+/// computed from `$this`, the pinned `self`. `AsyncWrite` also needs a shared reference, or else
+/// an answer of its own to each call that is not a write.
 macro_rules! forward {
     (AsyncRead, [$($generics:tt)*] $type:ty, |$this:ident| $target:expr) => {
         impl<$($generics)*> $crate::io::AsyncRead for $type {
@@ -136,6 +137,16 @@ macro_rules! forward {
         }
     };
     (AsyncWrite, [$($generics:tt)*] $type:ty, |$this:ident| $target:expr, $shared:expr) => {
+        $crate::io::traits::forward!(AsyncWrite, [$($generics)*] $type, |$this, cx| $target,
+            is_vectored: $shared.is_write_vectored(),
+            flush: $target.poll_flush(cx),
+            shutdown: $target.poll_shutdown(cx));
+    };
+    (
+        AsyncWrite, [$($generics:tt)*] $type:ty, |$this:ident, $cx:ident| $target:expr,
+        is_vectored: $is_vectored:expr, flush: $flush:expr, shutdown: $shutdown:expr
+    ) => {
+        #[allow(unused_variables, reason = "an answer may be a constant")]
         impl<$($generics)*> $crate::io::AsyncWrite for $type {
             #[inline]
             fn poll_write(
@@ -160,25 +171,25 @@ macro_rules! forward {
             #[inline]
             fn is_write_vectored(&self) -> bool {
                 let $this = self;
-                $shared.is_write_vectored()
+                $is_vectored
             }
 
             #[inline]
             fn poll_flush(
                 self: std::pin::Pin<&mut Self>,
-                cx: &mut std::task::Context<'_>,
+                $cx: &mut std::task::Context<'_>,
             ) -> std::task::Poll<std::io::Result<()>> {
                 let $this = self;
-                $target.poll_flush(cx)
+                $flush
             }
 
             #[inline]
             fn poll_shutdown(
                 self: std::pin::Pin<&mut Self>,
-                cx: &mut std::task::Context<'_>,
+                $cx: &mut std::task::Context<'_>,
             ) -> std::task::Poll<std::io::Result<()>> {
                 let $this = self;
-                $target.poll_shutdown(cx)
+                $shutdown
             }
         }
     };

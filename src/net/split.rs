@@ -38,8 +38,8 @@ macro_rules! pair_of_halves {
 
         $crate::net::split::either_half!($read, $name, $addr, $field);
         $crate::net::split::either_half!($write, $name, $addr, $field);
-        $crate::net::stream::async_read!($read, |this| this.$field.io);
-        $crate::net::stream::async_write!($write, |$this| $this.$field.io, $shutdown);
+        $crate::io::traits::forward!(AsyncRead, [] $read, |this| this.$field.io);
+        $crate::evented::async_write!($write, |$this| $this.$field.io, $shutdown);
     };
 }
 

@@ -58,71 +58,6 @@ macro_rules! try_write_methods {
     };
 }
 
-macro_rules! async_read {
-    ($type:ty, |$this:ident| $io:expr) => {
-        impl $crate::io::AsyncRead for $type {
-            #[inline]
-            fn poll_read(
-                self: std::pin::Pin<&mut Self>,
-                cx: &mut std::task::Context<'_>,
-                buf: &mut $crate::io::ReadBuf<'_>,
-            ) -> std::task::Poll<std::io::Result<()>> {
-                let $this = self;
-                $io.poll_read(cx, buf)
-            }
-        }
-    };
-}
-
-/// `$shutdown` gets `this` as a mutable reference.
-macro_rules! async_write {
-    ($type:ty, |$this:ident| $io:expr, $shutdown:expr) => {
-        impl $crate::io::AsyncWrite for $type {
-            #[inline]
-            fn poll_write(
-                self: std::pin::Pin<&mut Self>,
-                cx: &mut std::task::Context<'_>,
-                buf: &[u8],
-            ) -> std::task::Poll<std::io::Result<usize>> {
-                let $this = self;
-                $io.poll_write(cx, buf)
-            }
-
-            #[inline]
-            fn poll_write_vectored(
-                self: std::pin::Pin<&mut Self>,
-                cx: &mut std::task::Context<'_>,
-                bufs: &[std::io::IoSlice<'_>],
-            ) -> std::task::Poll<std::io::Result<usize>> {
-                let $this = self;
-                $io.poll_write_vectored(cx, bufs)
-            }
-
-            #[inline]
-            fn is_write_vectored(&self) -> bool {
-                true
-            }
-
-            /// Nothing is buffered outside the kernel.
-            #[inline]
-            fn poll_flush(
-                self: std::pin::Pin<&mut Self>,
-                _: &mut std::task::Context<'_>,
-            ) -> std::task::Poll<std::io::Result<()>> {
-                std::task::Poll::Ready(Ok(()))
-            }
-
-            fn poll_shutdown(
-                self: std::pin::Pin<&mut Self>,
-                _: &mut std::task::Context<'_>,
-            ) -> std::task::Poll<std::io::Result<()>> {
-                let $this = self.get_mut();
-                std::task::Poll::Ready($shutdown)
-            }
-        }
-    };
-}
-
 /// Everything that a TCP stream and a Unix stream both have, but for splitting.
 macro_rules! stream_socket {
     ($name:ident($std:ty), $addr:ty) => {
@@ -144,8 +79,8 @@ macro_rules! stream_socket {
             $crate::net::socket::STREAM,
             |io| Self { io }
         );
-        $crate::net::stream::async_read!($name, |this| this.io);
-        $crate::net::stream::async_write!(
+        $crate::io::traits::forward!(AsyncRead, [] $name, |this| this.io);
+        $crate::evented::async_write!(
             $name,
             |this| this.io,
             $crate::net::stream::close_write(this)
@@ -153,4 +88,4 @@ macro_rules! stream_socket {
     };
 }
 
-pub(super) use {async_read, async_write, stream_socket, try_read_methods, try_write_methods};
+pub(super) use {stream_socket, try_read_methods, try_write_methods};

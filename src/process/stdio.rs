@@ -1,14 +1,12 @@
 //! The parent's ends of the pipes to a child.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::pin::Pin;
 use std::process::{self, Stdio};
-use std::task::{Context, Poll};
 
-use crate::evented::{Evented, Interest, set_nonblocking};
-use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
+use crate::evented::{Evented, Interest, async_write, set_nonblocking};
+use crate::io::traits::forward;
 
 /// The pipe to a child's standard input. Dropping it or shutting it down ends that input.
 ///
@@ -44,6 +42,11 @@ impl Pipe {
 
     fn open(&self) -> io::Result<&Evented<File>> {
         self.0.as_ref().ok_or_else(shut_down)
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        self.0 = None;
+        Ok(())
     }
 
     fn into_blocking(self) -> io::Result<OwnedFd> {
@@ -102,53 +105,6 @@ conversions!(ChildStdin, WRITABLE);
 conversions!(ChildStdout, READABLE);
 conversions!(ChildStderr, READABLE);
 
-impl AsyncWrite for ChildStdin {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.0.open()?.poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.0.open()?.poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0 = Pipe(None);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncRead for ChildStdout {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.0.open()?.poll_read(cx, buf)
-    }
-}
-
-impl AsyncRead for ChildStderr {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.0.open()?.poll_read(cx, buf)
-    }
-}
+async_write!(ChildStdin, |this| this.0.open()?, this.0.close());
+forward!(AsyncRead, [] ChildStdout, |this| this.0.open()?);
+forward!(AsyncRead, [] ChildStderr, |this| this.0.open()?);

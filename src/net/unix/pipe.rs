@@ -10,9 +10,10 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::evented::{Evented, Interest, Verdict, set_nonblocking};
+use crate::evented::{Evented, Interest, Verdict, async_write, set_nonblocking};
+use crate::io::traits::forward;
 use crate::net::socket::{fd_traits, poll_ready_methods, wait_methods};
-use crate::net::stream::{async_read, async_write, try_read_methods, try_write_methods};
+use crate::net::stream::{try_read_methods, try_write_methods};
 use crate::net::sys;
 
 /// Makes an anonymous pipe.
@@ -207,5 +208,5 @@ impl Receiver {
 }
 
 pipe_end!(Receiver, READABLE, |this| this.io, this.io);
-async_read!(Receiver, |this| this.io);
+forward!(AsyncRead, [] Receiver, |this| this.io);
 fd_traits!(Receiver, |this| this.io.get_ref());
