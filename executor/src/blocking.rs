@@ -1,17 +1,22 @@
 //! The threads behind `spawn_blocking`.
 //!
-//! A job goes straight to the mailbox of the thread that slept last. Failing that it is queued, and
-//! a thread is added if the limit allows. A thread looks at the queue and lists itself as a sleeper
-//! under one lock, so no job waits beside a sleeping thread.
+//! Every job is queued, and a thread is added unless there is an idle one for each queued job. Idle
+//! threads are called one after another, since the first often finishes all the short jobs in the
+//! time that it takes to wake a second. As many are called at once as are busy, so slow jobs double
+//! their threads at each step.
+//!
+//! While there is both a queued job and a sleeper, some thread has been called and has yet to look
+//! at the queue. That holds because, under one lock, a thread sleeps only if the queue is empty, and
+//! whoever queues a job or takes one calls the next sleeper.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::Relaxed;
+use unstall_primitives::{Mutex, MutexGuard};
 use unstall_sysmon::sys;
 
 use crate::handle::Handle;
@@ -49,12 +54,37 @@ pub(crate) struct Pool {
 #[derive(Default)]
 struct State {
     queue: VecDeque<Job>,
-    /// `None` in a mailbox means exit.
-    sleepers: Vec<Arc<Mailbox<Option<Job>>>>,
+    /// The last to sleep is the first called, so the others can time out.
+    sleepers: Vec<Arc<Mailbox<()>>>,
     threads: usize,
-    /// Threads that have yet to look at the queue.
+    /// New threads, and former sleepers, that have yet to look at the queue.
     starting: usize,
+    called: usize,
     closed: bool,
+}
+
+impl State {
+    fn idle(&self) -> usize {
+        self.starting + self.called + self.sleepers.len()
+    }
+}
+
+/// Unlocks, and wakes the sleepers that queued jobs need now.
+fn call_sleepers(mut state: MutexGuard<'_, State>) {
+    let busy = state.threads - state.idle();
+    let wanted = state.queue.len().min(busy.max(1));
+    let mut next = || {
+        let sleeper = (state.called < wanted).then(|| state.sleepers.pop())??;
+        state.called += 1;
+        Some(sleeper)
+    };
+    // One to replace the caller, and one to grow by.
+    let sleepers = [next(), next()];
+    drop(state);
+    sleepers
+        .iter()
+        .flatten()
+        .for_each(|sleeper| sleeper.send(()));
 }
 
 /// The pool at one moment.
@@ -69,13 +99,12 @@ impl Pool {
         let mut state = self.state.lock();
         if state.closed {
             // Before the job, whose destructor is user code.
-            drop(state);
-        } else if let Some(sleeper) = state.sleepers.pop() {
-            drop(state);
-            sleeper.send(Some(job));
-        } else {
-            state.queue.push_back(job);
-            drop(state);
+            return drop(state);
+        }
+        state.queue.push_back(job);
+        let needs_thread = state.queue.len() > state.idle();
+        call_sleepers(state);
+        if needs_thread {
             self.add_thread(handle);
         }
     }
@@ -85,7 +114,7 @@ impl Pool {
         let shared = handle.shared();
         let mut state = self.state.lock();
         let limit = shared.config.max_blocking_threads;
-        if state.queue.len() <= state.starting || state.threads >= limit {
+        if state.queue.len() <= state.idle() || state.threads >= limit {
             return self.short_of_threads.store(false, Relaxed);
         }
         state.threads += 1;
@@ -148,9 +177,12 @@ impl Pool {
         let mut state = self.state.lock();
         state.starting -= 1;
         loop {
-            let job = if let Some(job) = state.queue.pop_front() {
-                drop(state);
-                job
+            if let Some(job) = state.queue.pop_front() {
+                call_sleepers(state);
+                watch.begin(Some(&job.task));
+                job.task.run_once();
+                watch.end();
+                state = self.state.lock();
             } else if state.closed {
                 state.threads -= 1;
                 return;
@@ -161,41 +193,39 @@ impl Pool {
                     // A paused clock waits for running jobs before it jumps.
                     shared.driver.notify();
                 }
-                let Some(job) = self.sleep(handle, &mailbox, &mut spinner) else {
-                    return;
+                let Some(awake) = self.sleep(handle, &mailbox, &mut spinner) else {
+                    // Jobs alone may have been a burst, which no poll told upkeep about.
+                    return handle.note_use();
                 };
-                job
-            };
-            watch.begin(Some(&job.task));
-            job.task.run_once();
-            watch.end();
-            state = self.state.lock();
+                state = awake;
+            }
         }
     }
 
-    /// `None` means that the thread is off the books and must exit.
+    /// Returns with the lock held. `None` means that the thread is off the books and must exit.
     fn sleep(
         &self,
         handle: &Handle,
-        mailbox: &Arc<Mailbox<Option<Job>>>,
+        mailbox: &Arc<Mailbox<()>>,
         spinner: &mut Spinner,
-    ) -> Option<Job> {
+    ) -> Option<MutexGuard<'_, State>> {
         let keep_alive = Some(handle.shared().config.keep_alive);
-        if let Some(order) = mailbox.receive_eagerly(spinner, keep_alive) {
-            return order;
-        }
-        if !sys::may_have_children() {
-            let mut state = self.state.lock();
-            if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
-                state.sleepers.remove(place);
-                state.threads -= 1;
-                drop(state);
-                // Jobs alone may have been a burst, which no poll told upkeep about.
-                handle.note_use();
-                return None;
+        if mailbox.receive_eagerly(spinner, keep_alive).is_none() {
+            if !sys::may_have_children() {
+                let mut state = self.state.lock();
+                if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
+                    state.sleepers.remove(place);
+                    // A queued job may be counting on this thread.
+                    let retires = state.queue.is_empty();
+                    state.threads -= usize::from(retires);
+                    return (!retires).then_some(state);
+                }
             }
+            mailbox.receive(None);
         }
-        mailbox.receive(None).flatten()
+        let mut state = self.state.lock();
+        state.called -= 1;
+        Some(state)
     }
 
     /// Refuses new jobs, and cancels queued ones that are not mandatory.
@@ -203,15 +233,15 @@ impl Pool {
         let mut state = self.state.lock();
         state.closed = true;
         let sleepers = std::mem::take(&mut state.sleepers);
-        state.threads -= sleepers.len();
+        state.called += sleepers.len();
         // With no thread to run them, mandatory jobs fall to the caller.
         let staffed = state.threads > 0;
-        // A job whose thread is starting has as good as begun.
-        let starting = state.starting;
+        // A job that has a thread coming has as good as begun.
+        let coming = state.idle();
         state
             .queue
             .iter_mut()
-            .take(starting)
+            .take(coming)
             .for_each(|job| job.mandatory = true);
         let (kept, ours) = state
             .queue
@@ -219,7 +249,7 @@ impl Pool {
             .partition(|job| job.mandatory && staffed);
         state.queue = kept;
         drop(state);
-        sleepers.into_iter().for_each(|sleeper| sleeper.send(None));
+        sleepers.into_iter().for_each(|sleeper| sleeper.send(()));
         ours.into_iter()
             .filter(|job: &Job| job.mandatory)
             .for_each(|job| job.task.run_once());
