@@ -14,12 +14,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 #[cfg(unstall_loom)]
 use loom::alloc;
 
+/// Size classes are this far apart, up to 4 KiB and from there to 64 KiB.
 const STEP: usize = 32;
+const LARGE_STEP: usize = 512;
+const SMALL_CLASSES: usize = 128;
+const SMALL_BYTES: usize = SMALL_CLASSES * STEP;
 /// Sizes end this far short of a step, which leaves room for the allocator's own header.
 const SLACK: usize = 8;
 const ALIGN: usize = 16;
-const CLASSES: usize = 128;
-const BATCH: usize = 64;
+const CLASSES: usize = SMALL_CLASSES + 120;
+/// A batch ends at whichever of these comes first.
+const BATCH_BLOCKS: usize = 64;
+const BATCH_BYTES: usize = 256 << 10;
 const DEPOT_BYTES: usize = 32 << 20;
 /// Memory checkers must see every free.
 const ENABLED: bool = !cfg!(any(unstall_asan, unstall_loom));
@@ -27,6 +33,8 @@ const ENABLED: bool = !cfg!(any(unstall_asan, unstall_loom));
 /// Free blocks of one size class, which it frees when dropped.
 struct Blocks {
     class: usize,
+    /// How many make a batch.
+    batch: usize,
     free: Vec<NonNull<u8>>,
 }
 
@@ -68,13 +76,21 @@ std::thread_local! {
 
 #[inline(always)]
 fn class_of(layout: Layout) -> Option<usize> {
-    let class = (layout.size() + SLACK - 1) / STEP;
+    let last_byte = layout.size() + SLACK - 1;
+    let class = match last_byte.checked_sub(SMALL_BYTES) {
+        None => last_byte / STEP,
+        Some(beyond) => SMALL_CLASSES + beyond / LARGE_STEP,
+    };
     (ENABLED && class < CLASSES && layout.align() <= ALIGN).then_some(class)
 }
 
 #[inline(always)]
 fn layout_of(class: usize) -> Layout {
-    Layout::from_size_align((class + 1) * STEP - SLACK, ALIGN).expect("classes are small")
+    let size = match class.checked_sub(SMALL_CLASSES) {
+        None => (class + 1) * STEP,
+        Some(beyond) => SMALL_BYTES + (beyond + 1) * LARGE_STEP,
+    };
+    Layout::from_size_align(size - SLACK, ALIGN).expect("classes are small")
 }
 
 /// Runs `f` on this thread's blocks of a class, unless the thread is exiting.
@@ -84,6 +100,7 @@ fn with_local<R>(class: usize, f: impl FnOnce(&mut Blocks) -> Option<R>) -> Opti
     fn extend(local: &mut Vec<Blocks>, class: usize) {
         local.extend((local.len()..=class).map(|class| Blocks {
             class,
+            batch: BATCH_BLOCKS.min(BATCH_BYTES / layout_of(class).size()),
             free: Vec::new(),
         }));
     }
@@ -120,7 +137,7 @@ fn fresh(layout: Layout) -> NonNull<u8> {
 pub(super) unsafe fn deallocate(block: NonNull<u8>, mut layout: Layout) {
     if let Some(class) = class_of(layout) {
         let keep = |local: &mut Blocks| {
-            if local.free.len() == 2 * BATCH {
+            if local.free.len() == 2 * local.batch {
                 local.spill();
             }
             local.free.push(block);
@@ -137,7 +154,7 @@ pub(super) unsafe fn deallocate(block: NonNull<u8>, mut layout: Layout) {
 
 impl Blocks {
     fn batch_bytes(&self) -> usize {
-        BATCH * layout_of(self.class).size()
+        self.batch * layout_of(self.class).size()
     }
 
     /// Gets a batch from the depot, or else some fresh blocks, so as not to lock for each task.
@@ -151,7 +168,7 @@ impl Blocks {
         } else {
             drop(depot);
             self.free
-                .extend((0..BATCH / 8).map(|_| fresh(layout_of(self.class))));
+                .extend((0..self.batch.div_ceil(8)).map(|_| fresh(layout_of(self.class))));
             self.free.reverse();
         }
         self.free.pop()
@@ -160,8 +177,8 @@ impl Blocks {
     #[cold]
     fn spill(&mut self) {
         let batch = Self {
-            class: self.class,
-            free: self.free.drain(..BATCH).collect(),
+            free: self.free.drain(..self.batch).collect(),
+            ..*self
         };
         let mut depot = Depot::lock();
         if depot.bytes < DEPOT_BYTES {
@@ -180,4 +197,20 @@ pub(crate) fn empty_depot() {
 /// Returns this thread's blocks to the allocator.
 pub(crate) fn empty_local() {
     let _ = LOCAL.try_with(RefCell::take);
+}
+
+#[cfg(all(test, not(any(unstall_asan, unstall_loom))))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        let class = |size| class_of(Layout::from_size_align(size, 8).unwrap());
+        let largest = (64 << 10) - SLACK;
+        for size in 32..=largest {
+            let class = class(size).unwrap();
+            assert!(layout_of(class - 1).size() < size && size <= layout_of(class).size());
+        }
+        assert_eq!(class(largest + 1), None);
+    }
 }
