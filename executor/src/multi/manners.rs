@@ -2,7 +2,8 @@
 //!
 //! Tiny tasks that all wake each other run several times slower when split between CPUs, because
 //! each wake is then a cache miss. Independent groups of them run faster. The two look alike from
-//! outside, so a thief tries. If it is soon out of work again, it waits longer before the next try.
+//! outside, so a thief tries. If its loot soon stops to wait for the others, it waits longer before
+//! the next try.
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ use super::proc::Proc;
 const GLANCE: Duration = Duration::from_micros(1);
 /// A try was worth it if it kept the thief busy for this long.
 const WORTHWHILE: Duration = Duration::from_micros(200);
+/// Or if each task taken led to this many polls, and they ran to their end.
+const POLLS_PER_TASK: u64 = 4;
 /// The most refusals between two tries.
 const MAX_RESTRAINT: u8 = 63;
 
@@ -22,19 +25,36 @@ pub(super) struct Manners {
     pub(super) asked: bool,
     /// It has decided on a try, and has no task from it yet.
     trying: bool,
-    /// When the last try brought work.
-    tried_at: Option<Instant>,
+    /// The last try that brought work, until it is judged.
+    last: Option<Try>,
     restraint: u8,
     refusals: u8,
 }
 
+/// The thief's counts when it got its tasks.
+struct Try {
+    at: Instant,
+    taken: u64,
+    polls: u64,
+    finished: u64,
+}
+
+impl Try {
+    fn was_worthwhile(&self, thief: &Proc) -> bool {
+        let polls = thief.counters.polls.get() - self.polls;
+        let finished = thief.counters.finished.get() - self.finished;
+        (finished >= self.taken && polls >= POLLS_PER_TASK * self.taken)
+            || self.at.elapsed() >= WORTHWHILE
+    }
+}
+
 impl Manners {
     /// Whether to leave `victim` its tasks for now.
-    pub(super) fn spares(&mut self, victim: &Proc) -> bool {
-        if let Some(then) = self.tried_at.take() {
-            self.restraint = match then.elapsed() < WORTHWHILE {
-                true => (4 * self.restraint + 3).min(MAX_RESTRAINT),
-                false => self.restraint / 4,
+    pub(super) fn spares(&mut self, thief: &Proc, victim: &Proc) -> bool {
+        if let Some(last) = self.last.take() {
+            self.restraint = match last.was_worthwhile(thief) {
+                true => self.restraint / 4,
+                false => (4 * self.restraint + 3).min(MAX_RESTRAINT),
             };
         }
         if self.trying || !races_through_short_queue(victim) {
@@ -45,10 +65,15 @@ impl Manners {
         !self.trying
     }
 
-    pub(super) fn found_work(&mut self) {
+    pub(super) fn found_work(&mut self, thief: &Proc) {
         self.asked = false;
         if std::mem::take(&mut self.trying) {
-            self.tried_at = Some(Instant::now());
+            self.last = Some(Try {
+                at: Instant::now(),
+                taken: thief.stealer.len() as u64 + 1,
+                polls: thief.counters.polls.get(),
+                finished: thief.counters.finished.get(),
+            });
         }
     }
 }

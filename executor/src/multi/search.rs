@@ -40,10 +40,15 @@ impl Worker {
         }
         let task = self.next_nearby(core).or_else(|| self.search(core))?;
         if core.searching {
-            core.manners.found_work();
-            self.scheduler.end_search(core);
+            self.found_work(core);
         }
         Some(task)
+    }
+
+    #[cold]
+    fn found_work(&self, core: &mut Core) {
+        core.manners.found_work(&core.proc);
+        self.scheduler.end_search(core);
     }
 
     #[inline(never)]
@@ -100,8 +105,11 @@ impl Worker {
             }
         }
         if let Some(task) = core.take_next() {
-            if core.next_streak < MAX_NEXT_STREAK || core.queue.is_empty() {
-                core.next_streak = core.next_streak.saturating_add(1);
+            if core.next_streak < MAX_NEXT_STREAK {
+                core.next_streak += 1;
+                return Some(task);
+            }
+            if core.queue.is_empty() {
                 return Some(task);
             }
             core.queue.push(task);
@@ -194,7 +202,7 @@ impl Worker {
             if victim.index == core.proc.index || victim.stealer.is_empty() {
                 continue;
             }
-            if !core.shuffles && !cfg!(unstall_loom) && core.manners.spares(victim) {
+            if !core.shuffles && !cfg!(unstall_loom) && core.manners.spares(&core.proc, victim) {
                 found = Some(Found::NotWorthMoving);
             } else if let Some(task) = victim.stealer.steal_into(&core.queue) {
                 core.proc.counters.steals.add(1);
