@@ -4,8 +4,9 @@
 //! knows to be written. Each side moves to the next block only when it needs a slot there, so the
 //! writer has always left a block before the reader retires it.
 //!
-//! Nothing is allocated until the first value. Blocks then double up to a limit, and one drained
-//! block is kept for the writer, so a channel in steady use allocates nothing.
+//! Nothing is allocated until the first value. Blocks then grow up to a limit, which is lower for a
+//! small capacity. One drained block is kept for the writer, so a channel in steady use allocates
+//! nothing.
 
 use std::alloc::{self, Layout};
 use std::marker::PhantomData;
@@ -25,7 +26,7 @@ struct Block<T> {
 
 impl<T> Block<T> {
     const FIRST_LEN: usize = if cfg!(unstall_loom) { 1 } else { 4 };
-    const FULL_LEN: usize = match size_of::<T>() {
+    const MAX_LEN: usize = match size_of::<T>() {
         _ if cfg!(unstall_loom) => 1,
         0..=8 => 128,
         9..=16 => 64,
@@ -112,15 +113,20 @@ pub(super) struct Chain<T> {
     oldest: AtomicPtr<Block<T>>,
     /// Filled only by the reader, with `Release`, and emptied only by the writer, after `Acquire`.
     spare: AtomicPtr<Block<T>>,
+    /// The length at which blocks stop growing.
+    full_len: usize,
     _owns: PhantomData<T>,
 }
 
 impl<T> Chain<T> {
-    pub(super) fn new() -> Self {
+    /// A chain that will hold no more than `capacity` values at a time.
+    pub(super) fn new(capacity: usize) -> Self {
         let null = || AtomicPtr::new(ptr::null_mut());
         Self {
             oldest: null(),
             spare: null(),
+            // Shorter blocks would spend too much of their time being changed.
+            full_len: capacity.max(16).min(Block::<T>::MAX_LEN),
             _owns: PhantomData,
         }
     }
@@ -169,7 +175,7 @@ impl<T> Chain<T> {
                 self.oldest.store(block, Relaxed);
             } else {
                 if block.is_null() {
-                    block = Block::allocate(Block::<T>::FULL_LEN.min((*last).len * 4));
+                    block = Block::allocate(self.full_len.min((*last).len * 4));
                 } else {
                     self.spare.store(ptr::null_mut(), Relaxed);
                 }
@@ -196,7 +202,7 @@ impl<T> Chain<T> {
                     .with_mut(|next| next.replace(ptr::null_mut())),
             );
             self.oldest.store(reader.block, Relaxed);
-            if (*drained).len == Block::<T>::FULL_LEN && self.spare.load(Relaxed).is_null() {
+            if (*drained).len == self.full_len && self.spare.load(Relaxed).is_null() {
                 self.spare.store(drained, Release);
             } else {
                 Block::free(drained);

@@ -102,7 +102,7 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
         capacity,
         senders: SenderCount::new(),
         closing: WaitQueue::new(0, false, ()),
-        chain: Chain::new(),
+        chain: Chain::new(if BOUNDED { capacity } else { usize::MAX }),
         head: AtomicU64::new(0),
         reader: UnsafeCell::new(reader),
     });
