@@ -23,6 +23,12 @@ pub(crate) mod coop {
         Poll::Ready(RestoreOnPending)
     }
 
+    pub(crate) fn has_budget_remaining() -> bool {
+        true
+    }
+
+    pub(crate) fn spend() {}
+
     pub(crate) fn poll_budget_available(_: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())
     }

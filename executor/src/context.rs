@@ -84,6 +84,7 @@ pub(crate) fn with_recorder<R>(f: impl FnOnce(Option<&Recorder>) -> R) -> R {
     with(|thread| thread.recorder.with(f))
 }
 
+#[inline]
 pub(crate) fn current_task() -> Option<Id> {
     with(|thread| thread.task.get())
 }

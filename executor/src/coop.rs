@@ -85,13 +85,21 @@ pub fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 #[inline]
 pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
     poll_budget_available(cx).map(|()| {
-        let before = context::with(|thread| {
-            let before = thread.budget.0.get();
-            thread.budget.0.set(before - i32::from(before != UNLIMITED));
-            before
-        });
+        let before = context::with(|thread| thread.budget.0.get());
+        spend();
         RestoreOnPending(Cell::new(before), PhantomData)
     })
+}
+
+/// Spends one unit on an operation that has succeeded, which is cheaper than a refund on failure.
+#[inline]
+pub fn spend() {
+    context::with(|thread| {
+        let left = thread.budget.0.get();
+        if left != UNLIMITED {
+            thread.budget.0.set(left - 1);
+        }
+    });
 }
 
 /// Refunds the unit that [`poll_proceed`] spent, unless the operation got somewhere.

@@ -161,7 +161,7 @@ impl<Q: QueueRef<Data = ()>> Listener<Q> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, waker: Option<&Waker>) -> Poll<()> {
         let this = self.project();
         let waiting = match *this.stage {
@@ -178,7 +178,7 @@ impl<Q: QueueRef<Data = ()>> Listener<Q> {
     }
 
     /// Returns whether the future has to wait.
-    #[inline]
+    #[inline(always)]
     fn start(waiter: Pin<&mut Waiter<Q>>, round: u64, waker: Option<&Waker>) -> bool {
         // A `notify_waiters` comes first, which leaves the permit to someone who needs it.
         let take_permit =
@@ -235,7 +235,7 @@ macro_rules! notified {
         impl$(<$lifetime>)? Future for $name$(<$lifetime>)? {
             type Output = ();
 
-            #[inline]
+            #[inline(always)]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
                 self.listener().poll(Some(cx.waker()))
             }

@@ -37,9 +37,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 /// Polls `timer`, spending budget when it is ready, so that a loop over past deadlines yields.
 #[inline]
 fn poll_timer(timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
-    let budget = ready!(coop::poll_proceed(cx));
+    ready!(coop::poll_budget_available(cx));
     ready!(poll_timer_unmetered(timer, cx));
-    budget.made_progress();
+    coop::spend();
     Poll::Ready(())
 }
 

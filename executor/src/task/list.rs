@@ -36,6 +36,8 @@ impl Home {
 
 pub(crate) struct TaskList {
     scheduler: Weak<dyn Schedule>,
+    /// The address of `scheduler`, which every wake compares.
+    home: Home,
     members: CachePadded<Mutex<Members>>,
 }
 
@@ -48,6 +50,7 @@ struct Members {
 impl TaskList {
     pub(crate) fn new(scheduler: Weak<dyn Schedule>) -> Arc<Self> {
         Arc::new(Self {
+            home: Home::of(scheduler.as_ptr()),
             scheduler,
             members: CachePadded::default(),
         })
@@ -55,7 +58,7 @@ impl TaskList {
 
     #[inline]
     pub(super) fn home(&self) -> Home {
-        Home::of(self.scheduler.as_ptr())
+        self.home
     }
 
     pub(super) fn scheduler(&self) -> Option<Arc<dyn Schedule>> {

@@ -1,7 +1,6 @@
 //! The handles of a channel with a capacity.
 
-use std::pin::pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use super::chan::{self, Chan, Rx, Tx, WeakTx, refusal};
 #[cfg(feature = "time")]
@@ -10,7 +9,7 @@ use super::error::{SendError, TrySendError};
 use super::{OwnedPermit, Permit, PermitIterator};
 use crate::bridge::{coop, wait};
 use crate::sync::Semaphore;
-use crate::sync::raw::{Claim, Pool, poll_fn};
+use crate::sync::raw::{Claim, Pool};
 
 /// Sends to a [`Receiver`]. The channel closes when the last clone is dropped.
 ///
@@ -50,34 +49,22 @@ impl<T> Sender<T> {
     /// # Cancel safety
     ///
     /// A cancelled call has sent nothing, and drops `value`. [`Self::reserve`] avoids that loss.
-    pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
-        let chan = self.chan();
-        let mut unsent = Some(value);
-        let mut claim = pin!(Claim::new(chan, 1));
-        poll_fn(|cx| {
-            let take = |unsent: &mut Option<T>| unsent.take().expect("polled after completion");
-            let budget = coop::poll_proceed(cx);
-            // With room and budget, the permit and the value need only one critical section.
-            if let (Poll::Ready(charge), false) = (&budget, claim.has_started()) {
-                match chan.try_send(take(&mut unsent)) {
-                    Ok(()) => {
-                        charge.made_progress();
-                        return Poll::Ready(Ok(()));
-                    }
-                    Err(refused) => unsent = Some(refused.into_inner()),
+    pub async fn send(&self, mut value: T) -> Result<(), SendError<T>> {
+        // With room and budget, the permit and the value need only one critical section.
+        if coop::has_budget_remaining() {
+            match self.try_send(value) {
+                Ok(()) => {
+                    coop::spend();
+                    return Ok(());
                 }
+                Err(refused) => value = refused.into_inner(),
             }
-            let collected = ready!(claim.as_mut().poll_collect(cx.waker()));
-            ready!(budget).made_progress();
-            let value = take(&mut unsent);
-            if collected.is_err() {
-                return Poll::Ready(Err(SendError(value)));
-            }
-            claim.as_mut().hand_over();
-            chan.send_reserved(value);
-            Poll::Ready(Ok(()))
-        })
-        .await
+        }
+        if Claim::new(self.chan(), 1).await.is_err() {
+            return Err(SendError(value));
+        }
+        self.chan().send_reserved(value);
+        Ok(())
     }
 
     /// Sends `message` if there is room now.

@@ -72,17 +72,14 @@ impl<'a, P: Pool> Claim<'a, P> {
     }
 
     #[inline]
-    pub(crate) fn has_started(&self) -> bool {
+    fn has_started(&self) -> bool {
         !matches!(self.stage, Stage::Empty)
     }
 
     /// Collects the permits, which stay with the claim until [`Self::hand_over`]. A closed pool is
     /// an error even if they had all been granted.
     #[inline]
-    pub(crate) fn poll_collect(
-        mut self: Pin<&mut Self>,
-        waker: &Waker,
-    ) -> Poll<Result<(), AcquireError>> {
+    fn poll_collect(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), AcquireError>> {
         if !self.has_started() && self.pool.try_take(self.wanted).is_ok() {
             *self.as_mut().project().stage = Stage::Full;
             return Poll::Ready(Ok(()));
@@ -122,7 +119,7 @@ impl<'a, P: Pool> Claim<'a, P> {
 
     /// Makes the collected permits the caller's to give back.
     #[inline]
-    pub(crate) fn hand_over(self: Pin<&mut Self>) {
+    fn hand_over(self: Pin<&mut Self>) {
         *self.project().stage = Stage::Empty;
     }
 

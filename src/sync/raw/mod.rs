@@ -44,9 +44,9 @@ pub(super) fn budgeted<T>(
     cx: &mut Context<'_>,
     poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
 ) -> Poll<T> {
-    let charge = ready!(coop::poll_proceed(cx));
+    ready!(coop::poll_budget_available(cx));
     let output = ready!(poll(cx));
-    charge.made_progress();
+    coop::spend();
     Poll::Ready(output)
 }
 
