@@ -97,19 +97,8 @@ impl Diagnostics {
         let dump_signal = dump_signal.map_err(BuildError::os("listen for the dump signal"))?;
         let timeline = (options.timeline.as_deref())
             .map(|path| Timeline::open(path, options.timeline_polls()));
-        let observer = Arc::new(Observer {
-            executor: handle.id(),
-            options: options.clone(),
-            threshold: options.threshold(),
-            timeline: timeline.transpose()?,
-            watchdog: Watchdog::default(),
-            strict: options.strict.map(Strict::new),
-            recorders: Mutex::default(),
-            inbox: Mutex::default(),
-            changed: Condvar::default(),
-            stalls: AtomicU64::new(0),
-            dropped: AtomicU64::new(0),
-        });
+        let observer = Observer::new(handle.id(), options.clone(), timeline.transpose()?);
+        let observer = Arc::new(observer);
         let reporter = Reporter::new(handle.clone(), Arc::clone(&observer), dump_signal);
         observer.start_thread("unstall-report", move |observer| {
             let _done = OnDrop(|| observer.change(|inbox| inbox.done = true));
@@ -166,6 +155,26 @@ impl Diagnostics {
 }
 
 impl Observer {
+    pub(super) fn new(
+        executor: ExecutorId,
+        options: Options,
+        timeline: Option<Arc<Timeline>>,
+    ) -> Self {
+        Self {
+            executor,
+            threshold: options.threshold(),
+            timeline,
+            watchdog: Watchdog::default(),
+            strict: options.strict.map(Strict::new),
+            options,
+            recorders: Mutex::default(),
+            inbox: Mutex::default(),
+            changed: Condvar::default(),
+            stalls: AtomicU64::new(0),
+            dropped: AtomicU64::new(0),
+        }
+    }
+
     fn start_thread(
         self: &Arc<Self>,
         name: &str,
@@ -181,7 +190,7 @@ impl Observer {
     }
 
     /// Gives the calling thread a recorder while `f` runs.
-    fn record<R>(self: &Arc<Self>, f: impl FnOnce(&Arc<Recorder>) -> R) -> R {
+    pub(super) fn record<R>(self: &Arc<Self>, f: impl FnOnce(&Arc<Recorder>) -> R) -> R {
         let recorder = Arc::new(Recorder::new(Arc::clone(self)));
         self.recorders.lock().push(Arc::clone(&recorder));
         let _leave = OnDrop(|| {
@@ -244,7 +253,7 @@ impl Observer {
     }
 
     /// Reports the polls that are still stalled, and tells both threads to finish.
-    fn close(&self, abandoned: bool) {
+    pub(super) fn close(&self, abandoned: bool) {
         for recorder in self.recorders().iter().filter(|_| !self.is_closed()) {
             if let Some(record) = recorder.unfinished() {
                 self.submit(Record {
