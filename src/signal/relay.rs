@@ -10,30 +10,41 @@
 //! which that relay is already parked. An executor that ends takes only its own relay with it. If
 //! none is left the flag stays set, and the next relay is woken at once, since the bell is never
 //! read.
+//!
+//! A listener that is notified starts its next wait before it tells its caller. A signal that is
+//! delivered between the two counts as the same one, and the caller sees what came before it too.
+
+#[cfg(all(test, unstall_loom))]
+mod loom_relay;
 
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use unstall_netpoll::{Direction, Interest, Poller, Ready, Source};
 use unstall_primitives::Mutex;
+use unstall_primitives::atomic::AtomicBool;
+use unstall_primitives::atomic::Ordering::{Acquire, Release};
 
 use super::sys::{self, Bell, MAX_SIGNAL};
 use crate::sync::Notify;
 
 /// By signal number, less one.
-static CHANNELS: [Channel; MAX_SIGNAL] = [const { Channel::new() }; MAX_SIGNAL];
+static CHANNELS: LazyLock<[Channel; MAX_SIGNAL]> =
+    LazyLock::new(|| std::array::from_fn(|_| Channel::default()));
 
 static BELL: OnceLock<Bell> = OnceLock::new();
 
-/// Each poller that was given a relay, and that relay. The lock also serializes all setting up.
-static WATCHERS: Mutex<Vec<(Weak<Poller>, Weak<Relay>)>> = Mutex::new(Vec::new());
+/// A poller that was given a relay, and that relay.
+type Watcher = (Weak<Poller>, Weak<Relay>);
+
+/// The lock also serializes all setting up.
+static WATCHERS: LazyLock<Mutex<Vec<Watcher>>> = LazyLock::new(Mutex::default);
 
 /// Everything about one signal.
+#[derive(Default)]
 pub(crate) struct Channel {
     raised: AtomicBool,
     /// Set once the handler is installed.
@@ -44,15 +55,6 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    const fn new() -> Self {
-        Self {
-            raised: AtomicBool::new(false),
-            handler: OnceLock::new(),
-            listeners: Notify::const_new(),
-            hook: OnceLock::new(),
-        }
-    }
-
     /// Fails for a signal that does not exist or must not be caught.
     pub(crate) fn of(number: c_int) -> io::Result<&'static Self> {
         if number <= 0 || signal_hook_registry::FORBIDDEN.contains(&number) {
@@ -66,8 +68,16 @@ impl Channel {
         }
     }
 
+    /// The signal's handler.
+    fn raise(&self, bell: &Bell) {
+        // Pairs with the Acquire in `deliver`. A swap, so that when signals from two threads merge,
+        // what came before the first is passed on as well.
+        self.raised.swap(true, Release);
+        bell.ring();
+    }
+
     fn deliver(&self) {
-        // Pairs with the Release in the handler: listeners see what came before the signal.
+        // Pairs with the Release in `raise`: listeners see what came before the signal.
         if self.raised.swap(false, Acquire) {
             if let Some(hook) = self.hook.get() {
                 hook();
@@ -83,12 +93,8 @@ pub(crate) fn catch(number: c_int, poller: &Arc<Poller>) -> io::Result<()> {
     let bell = attach(poller)?;
     let _setting_up = WATCHERS.lock();
     if channel.handler.get().is_none() {
-        let handler = || {
-            // Pairs with the Acquire in `deliver`.
-            channel.raised.store(true, Release);
-            bell.ring();
-        };
-        // SAFETY: the handler stores an atomic and calls `write`, which are async-signal-safe, and
+        let handler = || channel.raise(bell);
+        // SAFETY: the handler swaps an atomic and calls `write`, which are async-signal-safe, and
         // it cannot panic. The registry preserves `errno`.
         unsafe { signal_hook_registry::register(number, handler) }?;
         channel.handler.get_or_init(|| ());
@@ -107,9 +113,7 @@ pub(super) fn attach(poller: &Arc<Poller>) -> io::Result<&'static Bell> {
     // A handle can keep a poller alive long after its relay has gone.
     watchers.retain(|(_, relay)| relay.strong_count() > 0);
     if !watchers.iter().any(|(known, _)| known.ptr_eq(&watcher)) {
-        let fd = bell.as_raw_fd();
-        let source = Source::register(poller.clone(), fd, Interest::READABLE, Ready::EMPTY)?;
-        let relay = Arc::new(Relay { source, bell });
+        let relay = Relay::new(poller, bell, &*CHANNELS)?;
         watchers.push((watcher, Arc::downgrade(&relay)));
         drop(watchers);
         relay.wake();
@@ -121,6 +125,24 @@ pub(super) fn attach(poller: &Arc<Poller>) -> io::Result<&'static Bell> {
 struct Relay {
     source: Source,
     bell: &'static Bell,
+    channels: &'static [Channel],
+}
+
+impl Relay {
+    /// It parks itself when it is first woken.
+    fn new(
+        poller: &Arc<Poller>,
+        bell: &'static Bell,
+        channels: &'static [Channel],
+    ) -> io::Result<Arc<Self>> {
+        let fd = bell.as_raw_fd();
+        let source = Source::register(poller.clone(), fd, Interest::READABLE, Ready::EMPTY)?;
+        Ok(Arc::new(Self {
+            source,
+            bell,
+            channels,
+        }))
+    }
 }
 
 impl Wake for Relay {
@@ -134,7 +156,7 @@ impl Wake for Relay {
         }
         if has_rung {
             let unfinished = RingAgain(self.bell);
-            CHANNELS.iter().for_each(Channel::deliver);
+            self.channels.iter().for_each(Channel::deliver);
             std::mem::forget(unfinished);
         }
     }

@@ -94,16 +94,10 @@ impl From<SignalKind> for c_int {
 #[track_caller]
 pub fn signal(kind: SignalKind) -> io::Result<Signal> {
     let poller = unstall_executor::current_poller();
-    let listeners = &Channel::of(kind.0)?.listeners;
     // Before the handler, so that no signal is caught and then heard by nobody.
-    let next = Box::pin(listeners.notified());
+    let signal = Signal::new(kind, Channel::of(kind.0)?, &poller);
     relay::catch(kind.0, &poller)?;
-    Ok(Signal {
-        kind,
-        listeners,
-        next,
-        relayed_by: Arc::downgrade(&poller),
-    })
+    Ok(signal)
 }
 
 /// A listener for one signal, made by [`signal`].
@@ -121,6 +115,15 @@ pub struct Signal {
 }
 
 impl Signal {
+    pub(super) fn new(kind: SignalKind, channel: &'static Channel, poller: &Arc<Poller>) -> Self {
+        Self {
+            kind,
+            listeners: &channel.listeners,
+            next: Box::pin(channel.listeners.notified()),
+            relayed_by: Arc::downgrade(poller),
+        }
+    }
+
     /// Waits until the signal has arrived at least once since the last receive. The result is never
     /// `None`.
     ///
