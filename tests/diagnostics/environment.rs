@@ -108,6 +108,37 @@ fn a_full_stderr_delays_no_handoff_and_not_the_exit_for_ever() {
 }
 
 #[test]
+fn holding_the_lock_of_stderr_hangs_no_drop_and_loses_no_report() {
+    let mut program = Program::start(&REPORT, || {
+        let _held = std::io::stderr().lock();
+        for builder in [one_proc(), one_thread()] {
+            stall_on(&builder.build().unwrap());
+        }
+    });
+    let text = program.succeed();
+    assert_eq!(text.matches("stalls: 1, sites: 1,").count(), 2, "{text}");
+}
+
+#[test]
+fn a_callback_that_waits_for_the_dropping_thread_is_left_behind() {
+    let mut program = Program::start(&[], || {
+        let told = Count::default();
+        let (mut builder, count) = (one_proc(), told.clone());
+        builder.stall_threshold(THRESHOLD).on_stall(move |_| {
+            writeln!(std::io::stderr(), "called back").unwrap();
+            count.add();
+        });
+        let mut held = std::io::stderr().lock();
+        stall_on(&builder.build().unwrap());
+        writeln!(held, "dropped").unwrap();
+        drop(held);
+        told.wait_for(1);
+    });
+    let text = program.succeed();
+    assert!(text.starts_with("dropped\ncalled back\n"), "{text}");
+}
+
+#[test]
 fn schedtrace_a_dump_and_a_deadlock_are_printed() {
     let variables = [
         ("UNSTALL_PROCS", "3"),

@@ -5,7 +5,10 @@
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::Write as _;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::panic::Location;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,9 +22,16 @@ const MAX_NOTICES: usize = 20;
 const MAX_RANKED: usize = 10;
 const MAX_FRAMES: usize = 12;
 
-/// A closed stderr is no reason to panic.
+/// Writes without the lock of `Stderr`, as a panic does: whoever holds that may be waiting for this
+/// thread, in the executor's drop or in `exit`. A closed stderr is no reason to panic.
 pub(super) fn print(text: &str) {
-    let _ = std::io::stderr().write_all(format!("unstall: {text}\n").as_bytes());
+    /// Keeps long reports of two executors apart, as each may take several writes.
+    static TURN: Mutex<()> = Mutex::new(());
+    let text = format!("unstall: {text}\n");
+    // SAFETY: std lends this descriptor for the life of the process, and the file never closes it.
+    let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(std::io::stderr().as_raw_fd()) });
+    let _turn = TURN.lock();
+    let _ = stderr.write_all(text.as_bytes());
 }
 
 #[derive(Clone, Copy, PartialEq)]

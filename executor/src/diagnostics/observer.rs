@@ -24,13 +24,16 @@ use crate::context;
 use crate::handle::{ExecutorId, Handle};
 use crate::park::Step;
 use crate::task::Id;
-use crate::unwind::OnDrop;
+use crate::unwind::{self, OnDrop};
 
 /// Records that may wait for the reporter, and how many of those may carry stacks.
 const MAX_RECORDS: usize = 4096;
 const MAX_WITH_STACKS: usize = 1024;
 /// How long an exiting process waits for its last reports. Stderr may be a full pipe.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long shutdown waits for one callback, subscriber or write, which may in turn be waiting for
+/// a lock that the dropping thread holds.
+const CALL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What every executor has.
 pub(crate) struct Diagnostics {
@@ -60,6 +63,8 @@ struct Inbox {
     mail: Mail,
     /// The reporter has nothing more to say.
     done: bool,
+    /// When the reporter began the call that it is in.
+    calling_since: Option<Instant>,
     threads: Vec<JoinHandle<()>>,
     /// Until closed, since it leads back here.
     handle: Option<Handle>,
@@ -233,6 +238,13 @@ impl Observer {
         });
     }
 
+    /// For the reporter: runs user code or a write, either of which may never return.
+    pub(super) fn call_out(&self, call: impl FnOnce()) {
+        self.inbox.lock().calling_since = Some(Instant::now());
+        unwind::contain(call);
+        self.inbox.lock().calling_since = None;
+    }
+
     /// For the reporter. It may return early with nothing.
     pub(super) fn wait_for_mail(&self, deadline: Option<Instant>) -> Mail {
         let mut inbox = self.inbox.lock();
@@ -277,12 +289,13 @@ impl Observer {
         let here = thread::current().id();
         let mut inbox = self.inbox.lock();
         while !inbox.done {
-            let left = patience.map(|patience| patience.saturating_sub(start.elapsed()));
-            if left == Some(Duration::ZERO) || inbox.threads.iter().any(|t| t.thread().id() == here)
-            {
+            let in_call = inbox.calling_since.map(|since| since.max(start).elapsed());
+            let left = CALL_PATIENCE.saturating_sub(in_call.unwrap_or_default());
+            let left = left.min(patience.map_or(left, |all| all.saturating_sub(start.elapsed())));
+            if left.is_zero() || inbox.threads.iter().any(|t| t.thread().id() == here) {
                 return;
             }
-            inbox = self.changed.wait(inbox, left);
+            inbox = self.changed.wait(inbox, Some(left));
         }
         let threads = std::mem::take(&mut inbox.threads);
         drop(inbox);

@@ -12,7 +12,6 @@ use super::observer::Observer;
 use super::recorder::{Activity, Record};
 use super::{Stall, TaskState};
 use crate::handle::Handle;
-use crate::unwind;
 
 /// How often to look for a dump signal or a deadlock, and to rewrite the timeline. Also how long
 /// shutdown may take before it is explained.
@@ -117,7 +116,7 @@ impl Reporter {
             }
             if round.is_due() {
                 if self.dump_signal.as_ref().is_some_and(SignalFlag::take) {
-                    print(&format!("{}: {}", self.label(), handle.dump()));
+                    self.print(&format!("{}: {}", self.label(), handle.dump()));
                 }
                 self.check_for_deadlock();
                 self.write_timeline();
@@ -139,7 +138,7 @@ impl Reporter {
             sink.ledger().enter(&stall, last);
         }
         if let Some(callback) = &self.observer.options.on_stall {
-            unwind::contain(|| callback(&stall));
+            self.observer.call_out(|| callback(&stall));
         }
     }
 
@@ -148,15 +147,21 @@ impl Reporter {
         let mut next = None;
         for sink in &self.sinks {
             let (notices, again) = sink.ledger().due(Instant::now());
-            // A tracing subscriber is user code.
-            unwind::contain(|| notices.iter().for_each(|notice| sink.tell(notice)));
+            for notice in &notices {
+                self.observer.call_out(|| sink.tell(notice));
+            }
             next = next.into_iter().chain(again).min();
         }
         next
     }
 
     fn say(&self, text: &str) {
-        unwind::contain(|| self.sinks.iter().for_each(|sink| sink.say(text)));
+        self.observer
+            .call_out(|| self.sinks.iter().for_each(|sink| sink.say(text)));
+    }
+
+    fn print(&self, text: &str) {
+        self.observer.call_out(|| print(text));
     }
 
     fn name_stuck_work(&self, what: &str) {
@@ -173,7 +178,7 @@ impl Reporter {
         let now = self.handle.metrics().snapshot();
         let resident = Resident::now().map(|resident| resident.total as f64 / f64::from(1 << 20));
         let resident = resident.map_or("?".into(), |mebibytes| format!("{mebibytes:.1}MiB"));
-        print(&format!(
+        self.print(&format!(
             "{} at {}ms: procs={} idle={} spinning={} threads={} blocked={} long={} spare={} \
              pool={}/{}+{} tasks={} global={} local={:?} polls={} handoffs={}/{}/{} rss={resident}",
             self.label(),
@@ -231,7 +236,7 @@ impl Reporter {
         }
         let dump = self.handle.dump();
         if options.prints_deadlocks() {
-            print(&format!(
+            self.print(&format!(
                 "{}: possible deadlock: block_on is waiting, and no task is runnable, no timer \
                  set, no I/O awaited and no blocking job running. Only another thread can wake \
                  it. It has {dump}",
@@ -239,7 +244,7 @@ impl Reporter {
             ));
         }
         if let Some(callback) = &options.on_deadlock {
-            unwind::contain(|| callback(&dump));
+            self.observer.call_out(|| callback(&dump));
         }
     }
 
@@ -262,7 +267,8 @@ impl Drop for Reporter {
         }
         for sink in &self.sinks {
             let summary = sink.ledger().leave();
-            unwind::contain(|| summary.iter().for_each(|summary| sink.say(summary)));
+            self.observer
+                .call_out(|| summary.iter().for_each(|summary| sink.say(summary)));
         }
     }
 }
