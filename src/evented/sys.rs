@@ -11,6 +11,10 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 
 use super::stream::{Received, Stream};
+use crate::io::ReadBuf;
+
+/// Up to this many bytes, copying slices together costs less than the kernel's reading of a list.
+const GATHER_BYTES: usize = 2048;
 
 /// Sets or clears `O_NONBLOCK`, which all duplicates of `fd` share.
 pub(crate) fn set_nonblocking(fd: impl AsFd, nonblocking: bool) -> io::Result<()> {
@@ -107,6 +111,12 @@ unsafe impl<S: StreamSocket> Stream for S {
     /// Unlike `writev`, `sendmsg` takes flags and skips the file layer's checks.
     #[inline]
     fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= GATHER_BYTES {
+            let mut room = [MaybeUninit::uninit(); GATHER_BYTES];
+            let mut gathered = ReadBuf::uninit(&mut room);
+            bufs.iter().for_each(|buf| gathered.put_slice(buf));
+            return self.write(gathered.filled());
+        }
         let message = message(bufs.as_ptr().cast_mut().cast(), bufs.len());
         // SAFETY: an `IoSlice` is an `iovec`, and the kernel only reads them and what they point to.
         count(unsafe { libc::sendmsg(self.as_raw_fd(), &message, libc::MSG_NOSIGNAL) })
