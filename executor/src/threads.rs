@@ -52,7 +52,6 @@ impl Threads {
         let hooks = [config.on_start.clone(), config.on_stop.clone()];
         self.start_internal(&name, handle, move || {
             let [on_start, on_stop] = hooks;
-            unstall_sysmon::sys::become_ordinary();
             unwind::contain(|| on_start.into_iter().for_each(|hook| hook()));
             body();
             unwind::contain(|| on_stop.into_iter().for_each(|hook| hook()));
@@ -82,6 +81,7 @@ impl Threads {
             STARTED_BY.set(std::ptr::from_ref(threads).addr());
             let _signs_off = unwind::OnDrop(|| threads.sign_off(key));
             let _entered = handle.enter();
+            unstall_sysmon::sys::become_ordinary();
             body();
         });
         let mut roster = self.roster.lock();
