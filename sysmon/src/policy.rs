@@ -220,8 +220,9 @@ impl Policy {
                     *slot = seat.poll.map(|poll| Suspect::new(poll, now));
                     found.helpless = false;
                     // Woken because tasks found no free P: the polls in the way are suspects.
-                    found.wants_second_look |=
-                        self.pace.was_dozing() && seen.shared_backlog && slot.is_some();
+                    found.wants_second_look |= self.pace.was_dozing()
+                        && (seen.shared_backlog || seat.backlog || !seen.poller_attended)
+                        && slot.is_some();
                     continue;
                 }
             };
