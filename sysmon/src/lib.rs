@@ -23,7 +23,7 @@ pub trait Scheduler {
     fn observe(&mut self, observation: &mut Observation);
 
     /// Looks at the thread that held P number `seat` at the last observation.
-    fn probe(&self, seat: usize) -> Option<Probe>;
+    fn probe(&mut self, seat: usize) -> Option<Probe>;
 
     /// Carries out a decision about the last observation.
     fn apply(&mut self, action: Action);

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, fence};
+use unstall_sysmon::sys::Prober;
 use unstall_sysmon::{Action, Limits, Observation, Poll, Probe, Rest, Scheduler, Seat, Stall};
 
 use super::events::Harvest;
@@ -114,6 +115,7 @@ struct Monitor {
     scheduler: Arc<Multi>,
     /// For each P, the poll last observed and its thread.
     polling: Vec<Option<(Arc<Machine>, Poll)>>,
+    probers: Vec<Prober>,
     harvest: Harvest,
     /// The count of I/O and timer wake-ups, and when it last moved.
     wakeups: (u64, Option<Instant>),
@@ -132,6 +134,7 @@ impl Monitor {
             upkeep: (Timekeeper::default(), scheduler.handle()),
             scheduler,
             polling: Vec::new(),
+            probers: Vec::new(),
             harvest: Harvest::default(),
             wakeups: (0, None),
             chaos,
@@ -207,13 +210,13 @@ impl Scheduler for Monitor {
         seen.responsive = self.note_wakeups(wakeups);
     }
 
-    fn probe(&self, seat: usize) -> Option<Probe> {
+    fn probe(&mut self, seat: usize) -> Option<Probe> {
         let (machine, poll) = self.polling[seat].as_ref()?;
+        self.probers
+            .resize_with(self.polling.len(), Prober::default);
         // Asleep between polls is no stall.
-        machine
-            .watch
-            .thread()?
-            .probe()
+        self.probers[seat]
+            .probe(machine.watch.thread()?)
             .filter(|_| machine.watch.poll() == Some(*poll))
     }
 
