@@ -22,7 +22,7 @@ const MARK: &str = "QUOTA_TEST_IS_CHILD";
 
 /// The polls here take 50 µs. But the kernel charges a running thread for interrupts, and for time
 /// that a hypervisor takes without saying so. To sysmon such a poll is long, with or without a
-/// quota. These are the polls that were charged the least that it must see to hand one off.
+/// quota. This counts the polls that were charged 0.5 ms, the least for which it hands one off.
 static OVERCHARGED: AtomicU64 = AtomicU64::new(0);
 
 /// Called as a thread starts, in each of its polls, and as it ends. So the whole of the last poll
