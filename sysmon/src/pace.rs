@@ -8,9 +8,12 @@ pub(crate) const FASTEST: Duration = Duration::from_micros(20);
 pub(crate) const STEADY: Duration = Duration::from_micros(750);
 pub(crate) const SLOWEST: Duration = Duration::from_millis(10);
 /// For a second look at a poll that may be holding others up.
-const FOLLOW_UP: Duration = Duration::from_micros(100);
+pub(crate) const FOLLOW_UP: Duration = Duration::from_micros(100);
 /// After a handoff, each sleep is this fraction of the time since.
 const BACK_OFF: u32 = 4;
+/// A program that blocked just now will probably do so again, in a task with no record.
+pub(crate) const WARY: Duration = Duration::from_micros(250);
+const WARY_FOR: Duration = Duration::from_millis(50);
 /// How long to keep ticking when dozing was cut short, and so cost more than a tick.
 const STAY_AWAKE: Duration = Duration::from_millis(20);
 
@@ -68,7 +71,12 @@ impl Pace {
             self.last_blocked = Some(now);
         }
         let since_blocked = self.last_blocked.map_or(Duration::MAX, |then| now - then);
-        let tick = (since_blocked / BACK_OFF).clamp(FASTEST, STEADY);
+        let longest = if since_blocked < WARY_FOR {
+            WARY
+        } else {
+            STEADY
+        };
+        let tick = (since_blocked / BACK_OFF).clamp(FASTEST, longest);
         self.last_step = now;
         self.last_rest = if found.all_idle && now >= self.awake_until {
             Rest::UntilNeeded

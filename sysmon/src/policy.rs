@@ -219,7 +219,7 @@ impl Policy {
                 _ => {
                     *slot = seat.poll.map(|poll| Suspect::new(poll, now));
                     found.helpless = false;
-                    // Woken because tasks found no free P: the polls in the way are suspects.
+                    // Woken because a poll may hold others up: it is a suspect already.
                     found.wants_second_look |= self.pace.was_dozing()
                         && (seen.shared_backlog || seat.backlog || !seen.poller_attended)
                         && slot.is_some();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::pace::{FASTEST, SLOWEST, STEADY};
+use crate::pace::{FASTEST, FOLLOW_UP, SLOWEST, STEADY, WARY};
 use crate::*;
 
 const MS: Duration = Duration::from_millis(1);
@@ -33,7 +33,27 @@ struct World {
 }
 
 impl World {
+    /// With a monitor that has been ticking.
     fn new(threads: Vec<Thread>) -> Self {
+        let mut world = Self::after_dozing(threads);
+        let between_polls = Observation {
+            seats: vec![Seat {
+                held: true,
+                ..Seat::default()
+            }],
+            poller_attended: true,
+            ..Observation::default()
+        };
+        (world.policy).step(
+            world.now - STEADY,
+            &between_polls,
+            |_| None,
+            &mut Vec::new(),
+        );
+        world
+    }
+
+    fn after_dozing(threads: Vec<Thread>) -> Self {
         let seat = Seat {
             backlog: true,
             ..Seat::default()
@@ -167,6 +187,21 @@ fn every_blocked_p_is_handed_off_at_the_second_look() {
         assert_eq!(world.rests[1], Rest::For(FASTEST));
         assert_eq!(world.rests.last(), Some(&Rest::For(STEADY)));
     }
+}
+
+#[test]
+fn a_poll_that_woke_the_monitor_gets_one_quick_second_look() {
+    let mut world = World::after_dozing(vec![Thread::Asleep]);
+    assert_eq!(world.run(100 * MS).handoffs(), [FOLLOW_UP]);
+    let mut world = World::after_dozing(vec![Thread::Healthy]);
+    assert_eq!(world.run(MS).rests[..2], [FOLLOW_UP, STEADY].map(Rest::For));
+}
+
+#[test]
+fn the_monitor_stays_wary_for_a_while_after_a_blocked_poll() {
+    let mut world = World::new(vec![Thread::Asleep]);
+    assert_eq!(world.run(40 * MS).rests.last(), Some(&Rest::For(WARY)));
+    assert_eq!(world.run(20 * MS).rests.last(), Some(&Rest::For(STEADY)));
 }
 
 #[test]

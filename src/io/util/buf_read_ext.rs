@@ -115,7 +115,11 @@ fn poll_until<R: AsyncBufRead + ?Sized>(
     loop {
         let available = or_retry!(reader.as_mut().poll_fill_buf(cx));
         let (len, complete) = scan(available, delimiter);
-        vec.extend_from_slice(&available[..len]);
+        match vec.capacity() {
+            // Growing from nothing is slower than allocating outright.
+            0 => *vec = available[..len].to_vec(),
+            _ => vec.extend_from_slice(&available[..len]),
+        }
         reader.as_mut().consume(len);
         if complete {
             return Poll::Ready(Ok(()));
