@@ -108,6 +108,20 @@ fn a_reclaim_is_forced_under_steady_load_and_a_stuck_hook_delays_no_handoff() {
 }
 
 #[test]
+fn upkeep_goes_on_while_every_poll_is_sent_aside() {
+    let mut builder = one_proc();
+    builder.upkeep_interval(INTERVAL).on_reclaim(|| {});
+    let executor = builder.build().unwrap();
+    executor.spawn(async {
+        loop {
+            std::thread::sleep(INTERVAL);
+            task::yield_now().await;
+        }
+    });
+    eventually(|| executor.metrics().snapshot().reclaims >= 3);
+}
+
+#[test]
 fn an_idle_executor_goes_silent_and_upkeep_resumes_with_work() {
     for lines in ["off", "lines"] {
         in_own_process(&[("UNSTALL_STALLS", lines)], || {

@@ -164,6 +164,7 @@ impl Worker {
         let thread = watch.thread().expect("attached at the start");
         self.aside.set(Some(stall));
         self.scheduler.tally.polls_aside.fetch_add(1, Relaxed);
+        self.scheduler.handle().note_use();
         if stall == Stall::Long {
             thread.lengthen_slice();
         }
