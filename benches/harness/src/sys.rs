@@ -2,7 +2,7 @@
 
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, raise};
 use nix::sys::time::TimeValLike;
 use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
 use std::time::Duration;
@@ -28,6 +28,11 @@ pub(crate) fn prepare_contender() -> nix::Result<()> {
 pub fn raise_descriptor_limit() -> nix::Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
+}
+
+/// Sends `SIGUSR1` to the calling thread.
+pub fn raise_user_signal() {
+    raise(Signal::SIGUSR1).expect("raise");
 }
 
 /// The CPU time of the whole process, and the part of it spent in user mode.

@@ -67,7 +67,7 @@ fn interleave(options: &Options, case: &mut Case, log: &File) -> Result<()> {
         .transpose()?;
     let rounds = options.rounds.unwrap_or(match case.spec.kind {
         _ if case.spec.timeline => 1,
-        Kind::Micro => 5,
+        Kind::Micro => 15,
         Kind::Long | Kind::Patient => 3,
     });
     let everyone_repeats = options.rounds.is_some() || case.spec.kind == Kind::Micro;

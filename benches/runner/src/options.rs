@@ -15,7 +15,7 @@ pub struct Options {
     /// Who runs, such as unstall,tokio [default: all]
     #[arg(short, long, value_delimiter = ',')]
     pub contenders: Vec<String>,
-    /// Samples of each contender [default: 5 for micro workloads, up to 3 for long ones]
+    /// Samples of each contender [default: 15 for micro workloads, up to 3 for long ones]
     #[arg(short, long, value_parser = positive())]
     pub rounds: Option<usize>,
     /// Sizes to use in place of each workload's own
