@@ -72,7 +72,8 @@ impl Worker {
     }
 
     /// Puts half of the queue where a thief that asked can get it. A steal fails if the owner pops
-    /// meanwhile, so no thief can take a batch from a P whose polls are very short.
+    /// meanwhile, so no thief can take a batch from a P whose polls are very short. The
+    /// request is only a hint: the tasks travel as any others that are put in the global queue.
     #[cold]
     fn share(&self, core: &mut Core) {
         core.proc.status.share_wanted.store(false, Relaxed);

@@ -190,8 +190,12 @@ impl Blocks {
 
 /// Returns the depot's blocks to the allocator.
 pub(crate) fn empty_depot() {
-    let batches = std::mem::replace(&mut *Depot::lock(), Depot::new());
-    drop(batches);
+    let mut depot = Depot::lock();
+    if depot.bytes > 0 {
+        let batches = std::mem::replace(&mut *depot, Depot::new());
+        drop(depot);
+        drop(batches);
+    }
 }
 
 /// Returns this thread's blocks to the allocator.
