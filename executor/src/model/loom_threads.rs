@@ -150,6 +150,23 @@ fn a_job_that_waits_for_another_gets_a_second_thread() {
 }
 
 #[test]
+fn a_called_thread_calls_the_next() {
+    check(|| {
+        let executor = pool(2, Duration::MAX);
+        let two_that_need_each_other = || {
+            let gate = Gate::default();
+            let opener = gate.clone();
+            let first = executor.spawn_blocking(move || gate.pass());
+            executor.spawn_blocking(move || opener.open());
+            wait(first).unwrap();
+        };
+        two_that_need_each_other();
+        until(|| executor.handle().shared().blocking.census().idle == 2);
+        race(two_that_need_each_other);
+    });
+}
+
+#[test]
 fn shutdown_runs_a_mandatory_job_and_joins_its_thread() {
     check(|| {
         let (executor, drops) = (pool(1, Duration::MAX), Drops::default());
