@@ -111,7 +111,10 @@ unsafe impl<S: StreamSocket> Stream for S {
     /// Unlike `writev`, `sendmsg` takes flags and skips the file layer's checks.
     #[inline]
     fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= GATHER_BYTES {
+        let room_after = |left: usize, buf: &IoSlice<'_>| left.checked_sub(buf.len());
+        if bufs.len() <= libc::UIO_MAXIOV as usize
+            && bufs.iter().try_fold(GATHER_BYTES, room_after).is_some()
+        {
             let mut room = [MaybeUninit::uninit(); GATHER_BYTES];
             let mut gathered = ReadBuf::uninit(&mut room);
             bufs.iter().for_each(|buf| gathered.put_slice(buf));

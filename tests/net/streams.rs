@@ -64,6 +64,21 @@ fn every_kind_of_stream_carries_every_byte() {
 }
 
 #[test]
+fn a_vectored_write_keeps_its_order_whether_or_not_it_is_gathered() {
+    run(async {
+        let (mut stream, mut peer) = tcp_pair().await;
+        for len in [3, 2047, 2048, 2049] {
+            let sent = Vec::from_iter((0..len).map(|index| (index % 251) as u8));
+            let slices = [&sent[..1], &[], &sent[1..2], &sent[2..]].map(IoSlice::new);
+            assert_eq!(stream.write_vectored(&slices).await.unwrap(), len);
+            let mut received = vec![0; len];
+            peer.read_exact(&mut received).await.unwrap();
+            assert_eq!(received, sent);
+        }
+    });
+}
+
+#[test]
 fn more_slices_than_the_kernel_takes_are_a_short_write() {
     run(async {
         let (mut stream, _peer) = tcp_pair().await;

@@ -254,7 +254,8 @@ impl Reporter {
             let unfinished = recorders
                 .iter()
                 .filter_map(|recorder| recorder.flush_slices());
-            timeline.write(self.handle.id(), unfinished.collect());
+            self.observer
+                .call_out(|| timeline.write(self.handle.id(), unfinished.collect()));
         }
     }
 }

@@ -68,6 +68,8 @@ impl Multi {
             .threads
             .start_internal("unstall-sysmon", self.handle(), move || {
                 unstall_sysmon::run(&mut monitor, limits);
+                // Tasks are dropped here, and their destructors may start threads or processes.
+                unstall_sysmon::sys::become_ordinary();
                 monitor.scheduler.tear_down();
             })
     }
