@@ -395,6 +395,9 @@ fn shutdown_reaches_both_waiters() {
     check_large(|| {
         let rig = Rig::new(2);
         let waker = rig.parked(&Gate::default());
+        // Sysmon posts the second one when it dozes.
+        rig.0.post_waiters(2);
+        rig.settle();
         race(|| {
             rig.0.shared.driver.poller.make_ready(waker);
             rig.shut_down();
