@@ -1,4 +1,4 @@
-//! How long the monitor sleeps. A wake-up costs about 15 µs of CPU, so it ticks fast only just
+//! How long the monitor sleeps. A wake-up costs 15 to 50 µs of CPU, so it ticks fast only just
 //! after a handoff, when the next task in line often blocks too.
 
 use std::time::Duration;
