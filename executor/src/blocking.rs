@@ -17,7 +17,6 @@ use std::task::{Context, Poll};
 use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::Relaxed;
 use unstall_primitives::{Mutex, MutexGuard};
-use unstall_sysmon::sys;
 
 use crate::handle::Handle;
 use crate::mailbox::Mailbox;
@@ -211,7 +210,7 @@ impl Pool {
     ) -> Option<MutexGuard<'_, State>> {
         let keep_alive = Some(handle.shared().config.keep_alive);
         if mailbox.receive_eagerly(spinner, keep_alive).is_none() {
-            if !sys::may_have_children() {
+            if !unstall_os::may_have_children() {
                 let mut state = self.state.lock();
                 if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
                     state.sleepers.remove(place);

@@ -81,7 +81,7 @@ impl Threads {
             STARTED_BY.set(std::ptr::from_ref(threads).addr());
             let _signs_off = unwind::OnDrop(|| threads.sign_off(key));
             let _entered = handle.enter();
-            unstall_sysmon::sys::become_ordinary();
+            unstall_os::become_ordinary();
             body();
         });
         let mut roster = self.roster.lock();

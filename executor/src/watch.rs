@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{OnceLock, Weak};
 
-use unstall_sysmon::sys::Thread;
+use unstall_os::Thread;
 use unstall_sysmon::{Intent, Poll};
 
 use crate::diagnostics::{Recorder, Response};

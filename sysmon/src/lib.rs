@@ -1,21 +1,21 @@
 //! The monitor thread of the unstall runtime.
 //!
 //! [`Policy`] decides, as a pure function of observations and time. [`run`] is the loop around it,
-//! and sees the scheduler only through [`Scheduler`]. [`sys`] asks the kernel about threads.
+//! and sees the scheduler only through [`Scheduler`].
 
 mod observation;
 mod pace;
 mod policy;
-pub mod sys;
 
 #[cfg(test)]
 mod simulation;
 
 use std::time::Instant;
 
-pub use observation::{Action, Intent, Observation, Poll, Probe, Seat, Stall, ThreadState};
+pub use observation::{Action, Intent, Observation, Poll, Seat, Stall};
 pub use pace::Rest;
 pub use policy::{Limits, Policy};
+pub use unstall_os::{Probe, ThreadState};
 
 /// What the monitor can see of a scheduler, and do to it. No method may run user code.
 pub trait Scheduler {
@@ -34,7 +34,7 @@ pub trait Scheduler {
 
 /// Watches `scheduler` until it says to stop.
 pub fn run(scheduler: &mut impl Scheduler, limits: Limits) {
-    sys::become_punctual();
+    unstall_os::become_punctual();
     let start = Instant::now();
     let mut policy = Policy::new(limits);
     let mut observation = Observation::default();

@@ -1,7 +1,5 @@
 //! What the policy is told, and what it answers.
 
-use std::time::Duration;
-
 /// The scheduler at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -56,26 +54,6 @@ pub enum Intent {
     Blocking,
     /// It is inside a nested `block_on`, perhaps waiting for a task queued behind it.
     Waiting,
-}
-
-/// What the kernel says about a thread.
-#[derive(Clone, Copy, Debug)]
-pub struct Probe {
-    /// CPU time used since it started.
-    pub cpu: Duration,
-    /// Whether it wants a CPU.
-    pub state: ThreadState,
-}
-
-/// Whether a thread wants a CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ThreadState {
-    /// Running, or queued for a CPU.
-    Runnable,
-    /// Waiting in the kernel.
-    Asleep,
-    /// procfs could not be read.
-    Unknown,
 }
 
 /// Why a poll has not returned.

@@ -10,7 +10,9 @@
 
 use std::time::Duration;
 
-use crate::observation::{Action, Intent, Observation, Poll, Probe, Seat, Stall, ThreadState};
+use unstall_os::{Probe, ThreadState};
+
+use crate::observation::{Action, Intent, Observation, Poll, Seat, Stall};
 use crate::pace::{Findings, Pace, Rest, STEADY};
 
 /// Shorter sleeps, such as a contended allocator lock, end before a handoff would.

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use unstall_sysmon::sys::Stack;
+use unstall_os::Stack;
 
 /// One call on a stack. Calls that were inlined count too, if the program has line tables.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +42,7 @@ impl Owner {
                 "alloc::",
                 "unstall::",
                 "unstall_executor::",
+                "unstall_os::",
                 "unstall_sysmon::",
             ];
             let is_system = !path.contains("::") || system.iter().any(|s| path.starts_with(s));
@@ -75,7 +76,7 @@ fn is_ours(file: &Path) -> bool {
         return false;
     };
     // In a checkout, and among published packages.
-    let folders = ["src", "executor", "netpoll", "primitives", "sysmon"];
+    let folders = ["src", "executor", "netpoll", "os", "primitives", "sysmon"];
     let is_facade = beside.is_some_and(|path| path.starts_with("compat/tokio/src"));
     folders.contains(&folder) || is_facade || folder.starts_with("unstall")
 }

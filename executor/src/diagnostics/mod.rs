@@ -32,7 +32,7 @@ pub use frames::Frame;
 pub use histogram::Histogram;
 pub use snapshot::Snapshot;
 pub use stall::{Response, Stall, StallKind};
-pub use unstall_sysmon::sys::DumpSignal;
+pub use unstall_os::DumpSignal;
 
 pub(crate) use dump::Watched;
 pub(crate) use histogram::{Buckets, Stamp};

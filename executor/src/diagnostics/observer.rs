@@ -8,8 +8,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
+use unstall_os::{Sampler, SignalFlag};
 use unstall_primitives::{Condvar, Mutex};
-use unstall_sysmon::sys::{self, Sampler, SignalFlag};
 
 use super::dump::Directory;
 use super::histogram::{Buckets, Stamp};
@@ -322,7 +322,7 @@ fn close_at_exit(observer: &Arc<Observer>) {
         }
     }
     PROCESS.get_or_init(std::process::id);
-    REGISTER.call_once(|| sys::at_exit(close_all));
+    REGISTER.call_once(|| unstall_os::at_exit(close_all));
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     open.retain(|observer| observer.strong_count() > 0);
     open.push(Arc::downgrade(observer));

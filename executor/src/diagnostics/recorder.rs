@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use unstall_os::{Sampler, Stack, Thread};
 use unstall_primitives::Mutex;
 use unstall_sysmon::ThreadState;
-use unstall_sysmon::sys::{self, Sampler, Stack, Thread};
 
 use super::observer::Observer;
 use super::timeline::Slice;
@@ -147,7 +147,7 @@ impl Recorder {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let mut now = Instant::now();
-        let record = self.judge(state, now, true, |then| sys::sleeps_so_far() > then);
+        let record = self.judge(state, now, true, |then| unstall_os::sleeps_so_far() > then);
         if state.span.looks > 0 {
             state.samples.clear();
         }
@@ -163,7 +163,7 @@ impl Recorder {
                 .baseline
                 .is_none_or(|usage| now - usage.at > staleness)
             {
-                let usage = self.usage(sys::sleeps_so_far());
+                let usage = self.usage(unstall_os::sleeps_so_far());
                 (state.baseline, now) = (Some(usage), usage.at);
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use unstall_sysmon::sys::{Resident, SignalFlag};
+use unstall_os::{Resident, SignalFlag};
 
 use super::frames::Resolver;
 use super::ledger::{Sink, print};

@@ -15,7 +15,6 @@
 use std::time::Duration;
 
 use unstall_primitives::atomic::{AtomicBool, Ordering::Relaxed};
-use unstall_sysmon::sys;
 
 use super::observer::Observer;
 use crate::mailbox::Mailbox;
@@ -43,7 +42,7 @@ impl Watchdog {
 }
 
 pub(super) fn run(observer: &Observer, threshold: Duration) {
-    sys::become_punctual();
+    unstall_os::become_punctual();
     let mut last_spans = None;
     while !observer.is_closed() {
         round(observer, threshold, &mut last_spans);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use unstall_sysmon::{Intent, Limits, Stall, sys};
+use unstall_sysmon::{Intent, Limits, Stall};
 
 use super::{Duty, Machine, Multi, Worker};
 use crate::coop;
@@ -168,7 +168,11 @@ impl Worker {
         if stall == Stall::Long {
             thread.lengthen_slice();
         }
-        let (sleeps, cpu, start) = (sys::sleeps_so_far(), thread.cpu_time(), Instant::now());
+        let (sleeps, cpu, start) = (
+            unstall_os::sleeps_so_far(),
+            thread.cpu_time(),
+            Instant::now(),
+        );
         let judge = |task: &mut Runnable| {
             let slow = start.elapsed() >= SHORT;
             let cpu = thread
@@ -177,7 +181,7 @@ impl Worker {
                 .map_or(Duration::ZERO, |(now, then)| now - then);
             task.set_offence(if cpu >= Limits::LONG {
                 Offence::new(Stall::Long, cpu >= Limits::VERY_LONG)
-            } else if slow && sys::sleeps_so_far() > sleeps {
+            } else if slow && unstall_os::sleeps_so_far() > sleeps {
                 Offence::new(Stall::Blocked, false)
             } else {
                 task.offence().faded()

@@ -27,7 +27,7 @@ use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicPtr, AtomicU8, fence};
-use unstall_sysmon::{Stall, sys};
+use unstall_sysmon::Stall;
 
 const CLEAR: u8 = 0;
 const ASKED: u8 = 1;
@@ -40,7 +40,12 @@ static ASYMMETRIC: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool
 /// Registers for `membarrier`, once, before the process has any tenant.
 pub(crate) fn prepare_fences() {
     static ONCE: std::sync::Once = std::sync::Once::new();
-    ONCE.call_once(|| ASYMMETRIC.store(!cfg!(unstall_loom) && sys::register_for_fences(), SeqCst));
+    ONCE.call_once(|| {
+        ASYMMETRIC.store(
+            !cfg!(unstall_loom) && unstall_os::register_for_fences(),
+            SeqCst,
+        )
+    });
 }
 
 #[inline(always)]
@@ -57,7 +62,7 @@ fn heavy_fence() {
     static CHANGE: std::sync::Mutex<()> = std::sync::Mutex::new(());
     fence(SeqCst);
     let _change = CHANGE.lock();
-    if ASYMMETRIC.load(SeqCst) && !sys::fence_all_threads() {
+    if ASYMMETRIC.load(SeqCst) && !unstall_os::fence_all_threads() {
         // A seccomp filter came after registration. A tenant that has just skipped its fence has
         // a store in flight, which the CPU's next timer interrupt flushes at the latest.
         ASYMMETRIC.store(false, SeqCst);

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
+use unstall_os::Prober;
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, fence};
-use unstall_sysmon::sys::Prober;
 use unstall_sysmon::{Action, Limits, Observation, Poll, Probe, Rest, Scheduler, Seat, Stall};
 
 use super::events::Harvest;
@@ -69,7 +69,7 @@ impl Multi {
             .start_internal("unstall-sysmon", self.handle(), move || {
                 unstall_sysmon::run(&mut monitor, limits);
                 // Tasks are dropped here, and their destructors may start threads or processes.
-                unstall_sysmon::sys::become_ordinary();
+                unstall_os::become_ordinary();
                 monitor.scheduler.tear_down();
             })
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
 
-use unstall_sysmon::{Stall, sys};
+use unstall_sysmon::Stall;
 
 use super::events::Harvest;
 use super::lease::{self, Landlord, Reclaimed, Tenant};
@@ -129,7 +129,9 @@ impl Worker {
         let keep_alive = may_retire.then_some(self.scheduler.shared.config.keep_alive);
         match self.machine.mailbox.receive(keep_alive) {
             Some(duty) => duty,
-            None if !sys::may_have_children() && self.scheduler.retire_thread(&self.machine) => {
+            None if !unstall_os::may_have_children()
+                && self.scheduler.retire_thread(&self.machine) =>
+            {
                 Duty::Exit
             }
             None => Duty::Sleep { may_retire: false },

@@ -32,9 +32,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use unstall_os::Resident;
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU8;
-use unstall_sysmon::sys::{self, Resident};
 
 use crate::config::{self, BuildError, Hook};
 use crate::handle::{Flavor, Handle};
@@ -252,7 +252,7 @@ fn reclaim(handle: &Handle, chore: Chore) {
         }
         shared.blocking.shrink();
         shared.driver.poller.shrink();
-        sys::trim_heap();
+        unstall_os::trim_heap();
     }
     unwind::contain(|| {
         shared

@@ -4,6 +4,7 @@
 
 mod process;
 mod sample;
+pub mod sandbox;
 mod slice;
 mod unwind;
 mod usage;
@@ -20,9 +21,28 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::{Probe, ThreadState};
 pub use process::{DumpSignal, Resident, SignalFlag, at_exit, trim_heap};
 pub use sample::{Sampler, Stack};
+
+/// What the kernel says about a thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Probe {
+    /// CPU time used since it started.
+    pub cpu: Duration,
+    /// Whether it wants a CPU.
+    pub state: ThreadState,
+}
+
+/// Whether a thread wants a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// Running, or queued for a CPU.
+    Runnable,
+    /// Waiting in the kernel.
+    Asleep,
+    /// procfs could not be read.
+    Unknown,
+}
 
 /// A thread of this process, as the kernel knows it. Holds no descriptor.
 #[derive(Clone, Copy, Debug)]

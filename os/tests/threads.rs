@@ -3,7 +3,7 @@
 use std::thread;
 
 use nix::libc;
-use unstall_sysmon::sys::{self, Thread};
+use unstall_os::Thread;
 
 const RESET_ON_FORK: u64 = libc::SCHED_FLAG_RESET_ON_FORK as u64;
 
@@ -81,10 +81,10 @@ fn a_thread_that_is_reniced_meanwhile_gets_its_slice_back() {
 fn a_punctual_thread_passes_on_its_nice_value_but_not_its_slice() {
     on_new_thread(|| {
         let usual = slice();
-        sys::become_punctual();
+        unstall_os::become_punctual();
         change(|attr| attr.sched_nice = -1);
         let started = on_new_thread(|| {
-            sys::become_ordinary();
+            unstall_os::become_ordinary();
             settings()
         });
         assert_eq!(started.sched_nice, settings().sched_nice);
@@ -95,7 +95,7 @@ fn a_punctual_thread_passes_on_its_nice_value_but_not_its_slice() {
 #[test]
 fn a_child_that_sends_no_exit_signal_counts() {
     on_new_thread(|| {
-        assert!(!sys::may_have_children());
+        assert!(!unstall_os::may_have_children());
         // SAFETY: this is `fork` without `SIGCHLD`, and the child does nothing but exit.
         let child = unsafe {
             match libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) {
@@ -103,11 +103,11 @@ fn a_child_that_sends_no_exit_signal_counts() {
                 child => child as libc::pid_t,
             }
         };
-        assert!(sys::may_have_children());
-        assert!(!on_new_thread(sys::may_have_children));
+        assert!(unstall_os::may_have_children());
+        assert!(!on_new_thread(unstall_os::may_have_children));
         // SAFETY: the status may be null.
         let reaped = unsafe { libc::waitpid(child, std::ptr::null_mut(), libc::__WALL) };
         assert_eq!(reaped, child);
-        assert!(!sys::may_have_children());
+        assert!(!unstall_os::may_have_children());
     });
 }

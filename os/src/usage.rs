@@ -15,7 +15,7 @@ impl Thread {
 }
 
 /// The first numbers of a one-line file in procfs.
-pub(super) fn read_numbers<const N: usize>(path: &str) -> Option<[u64; N]> {
+pub(crate) fn read_numbers<const N: usize>(path: &str) -> Option<[u64; N]> {
     let mut line = [0; 128];
     let length = File::open(path).ok()?.read(&mut line).ok()?;
     let mut words = std::str::from_utf8(&line[..length]).ok()?.split(' ');

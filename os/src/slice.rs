@@ -40,7 +40,7 @@ impl Thread {
     }
 
     /// Lets it run soon after it wakes. A thread that it starts has to restore its own slice.
-    pub(super) fn shorten_slice(&self) {
+    pub(crate) fn shorten_slice(&self) {
         if let Some(now) = self.scheduling() {
             self.reschedule(now, SHORT, now.sched_flags);
         }
