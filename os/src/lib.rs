@@ -5,6 +5,7 @@
 mod process;
 mod sample;
 pub mod sandbox;
+pub mod signals;
 mod slice;
 mod unwind;
 mod usage;
