@@ -23,7 +23,7 @@ where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    let (task, handle) = task::create(future);
+    let (task, handle) = crate::box_if_large!(pin(future: F) => task::create(future));
     queue(task);
     handle
 }
@@ -47,7 +47,7 @@ where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
 {
-    Handle::current().spawn_job(f, false)
+    crate::box_if_large!(new(f: F) => Handle::current().spawn_job(f, false))
 }
 
 /// As [`spawn_blocking`], but the job runs even if shutdown finds it queued.
@@ -72,6 +72,16 @@ pub fn block_in_place<F, R>(f: F) -> R
 where
     F: FnOnce() -> R,
 {
+    crate::box_if_large!(new(f: F) => if const { task::is_large::<R>() } {
+        *declare_blocking(|| Box::new(f()))
+    } else {
+        declare_blocking(f)
+    })
+}
+
+#[track_caller]
+#[inline]
+fn declare_blocking<R>(f: impl FnOnce() -> R) -> R {
     assert!(
         !context::is_pinned(),
         "cannot call `block_in_place` from a `current_thread` runtime or from within a `LocalSet`: \

@@ -47,6 +47,11 @@ impl Executor {
     /// If `future` does, or on a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        crate::box_if_large!(pin(future: F) => self.run_to_end(future))
+    }
+
+    #[track_caller]
+    fn run_to_end<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.0.enter_to_block();
         let site = std::panic::Location::caller();
         let drive = |step: park::Step<'_>| match &self.0.0 {
@@ -156,7 +161,7 @@ impl LocalExecutor {
     /// See [`Executor::block_on`].
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        self.executor.block_on(future)
+        crate::box_if_large!(pin(future: F) => self.executor.run_to_end(future))
     }
 
     /// Starts a task that need not be `Send`.
@@ -166,7 +171,7 @@ impl LocalExecutor {
         F: Future + 'static,
         F::Output: 'static,
     {
-        self.handle().spawn_local(future)
+        crate::box_if_large!(pin(future: F) => self.handle().spawn_local(future))
     }
 
     /// See [`Executor::shutdown_timeout`].

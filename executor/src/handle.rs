@@ -126,7 +126,7 @@ impl Handle {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (task, handle) = task::create(future);
+        let (task, handle) = crate::box_if_large!(pin(future: F) => task::create(future));
         drop(self.queue(task));
         handle
     }
@@ -146,7 +146,7 @@ impl Handle {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        self.spawn_job(func, false)
+        crate::box_if_large!(new(func: F) => self.spawn_job(func, false))
     }
 
     #[track_caller]
@@ -193,6 +193,11 @@ impl Handle {
     /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        crate::box_if_large!(pin(future: F) => self.run_to_end(future))
+    }
+
+    #[track_caller]
+    fn run_to_end<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.enter_to_block();
         let site = Location::caller();
         park::erased(future, |step| {

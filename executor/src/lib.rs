@@ -56,5 +56,7 @@ pub use handle::{EnterGuard, ExecutorId, Handle, RuntimeFlavor, TryCurrentError}
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use metrics::RuntimeMetrics;
 pub use park::wait;
+#[doc(hidden)]
+pub use task::is_large;
 pub use task::{AbortHandle, Id, JoinError, JoinHandle, id, try_id};
 pub use unstall_netpoll::{is_shutdown_error, shutdown_error};

@@ -131,7 +131,7 @@ impl LocalSet {
         F: Future + 'static,
         F::Output: 'static,
     {
-        self.0.spawn(future)
+        crate::box_if_large!(pin(future: F) => self.0.spawn(future))
     }
 
     /// Blocks on [`run_until`](Self::run_until) in `rt`.
@@ -141,7 +141,7 @@ impl LocalSet {
     /// As [`Executor::block_on`] does.
     #[track_caller]
     pub fn block_on<F: Future>(&self, rt: &Executor, future: F) -> F::Output {
-        rt.block_on(self.run_until(future))
+        crate::box_if_large!(pin(future: F) => rt.block_on(self.run_until(future)))
     }
 
     /// Runs the set's tasks until `future` ends. Those that are left go on when it next runs.
@@ -248,6 +248,11 @@ where
     F: Future + 'static,
     F::Output: 'static,
 {
+    crate::box_if_large!(pin(future: F) => spawn_here(future))
+}
+
+#[track_caller]
+fn spawn_here<F: Future<Output: 'static> + 'static>(future: F) -> JoinHandle<F::Output> {
     if let Ok(Some(set)) = CURRENT.try_with(|current| current.borrow().clone()) {
         return set.spawn(future);
     }

@@ -23,14 +23,16 @@ pub(crate) type Step<'a> = &'a mut dyn FnMut(&mut Context<'_>) -> bool;
 #[inline(always)]
 pub(crate) fn erased<F: Future>(future: F, drive: impl FnOnce(Step<'_>)) -> F::Output {
     let mut future = pin!(future);
-    let mut output = None;
-    drive(
-        &mut |cx| match coop::with_budget(|| future.as_mut().poll(cx)) {
-            Poll::Ready(value) => output.replace(value).is_none(),
-            Poll::Pending => false,
-        },
-    );
-    output.expect("the future was driven to its end")
+    // Filled in place, since unoptimised code copies a result at each call that returns it.
+    let mut polled = Poll::Pending;
+    drive(&mut |cx| {
+        coop::with_budget(|| polled = future.as_mut().poll(cx));
+        polled.is_ready()
+    });
+    match polled {
+        Poll::Ready(output) => output,
+        Poll::Pending => unreachable!("the future was driven to its end"),
+    }
 }
 
 const RUNNING: u8 = 0;

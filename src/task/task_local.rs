@@ -61,7 +61,9 @@ impl<T: 'static> LocalKey<T> {
     /// If called from inside [`with`](Self::with) on the same key.
     #[track_caller]
     pub fn sync_scope<F: FnOnce() -> R, R>(&'static self, value: T, f: F) -> R {
-        self.inside(&mut Some(value), f)
+        let mut value = Some(value);
+        let _scope = self.enter(&mut value);
+        f()
     }
 
     /// Lends the value to `f`.
@@ -85,32 +87,31 @@ impl<T: 'static> LocalKey<T> {
 
     #[inline]
     #[track_caller]
-    fn inside<R>(&'static self, value: &mut Option<T>, f: impl FnOnce() -> R) -> R {
-        match self.try_inside(value, f) {
-            Ok(result) => result,
+    fn enter<'a>(&'static self, value: &'a mut Option<T>) -> Scope<'a, T> {
+        match self.try_enter(value) {
+            Ok(scope) => scope,
             Err(when) => panic!("cannot enter a task-local scope {when}"),
         }
     }
 
-    /// Calls `f` with `value` swapped into the slot. The error ends a sentence that says why not.
+    /// Swaps `value` into the slot. The error ends a sentence that says why not.
     #[inline]
-    fn try_inside<R>(
+    fn try_enter<'a>(
         &'static self,
-        value: &mut Option<T>,
-        f: impl FnOnce() -> R,
-    ) -> Result<R, &'static str> {
-        let entered = self.0.try_with(|slot| {
-            let Ok(mut current) = slot.try_borrow_mut() else {
-                return Err("while the task-local storage is borrowed");
-            };
-            mem::swap(&mut *current, value);
-            drop(current);
-            let _restore = Restore { slot, outer: value };
-            Ok(f())
-        });
-        entered.unwrap_or(Err(
-            "during or after destruction of the underlying thread-local",
-        ))
+        value: &'a mut Option<T>,
+    ) -> Result<Scope<'a, T>, &'static str> {
+        let swap = |slot: &RefCell<_>| {
+            slot.try_borrow_mut()
+                .map(|mut current| mem::swap(&mut *current, value))
+        };
+        match self.0.try_with(swap) {
+            Ok(Ok(())) => Ok(Scope {
+                key: self,
+                outer: value,
+            }),
+            Ok(Err(_)) => Err("while the task-local storage is borrowed"),
+            Err(_) => Err("during or after destruction of the underlying thread-local"),
+        }
     }
 }
 
@@ -138,15 +139,17 @@ impl<T: 'static> fmt::Debug for LocalKey<T> {
 }
 
 /// Puts the enclosing scope's value back, even after a panic.
-struct Restore<'a, T> {
-    slot: &'a RefCell<Option<T>>,
+struct Scope<'a, T: 'static> {
+    key: &'static LocalKey<T>,
     outer: &'a mut Option<T>,
 }
 
-impl<T> Drop for Restore<'_, T> {
+impl<T> Drop for Scope<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        mem::swap(&mut *self.slot.borrow_mut(), self.outer);
+        self.key
+            .0
+            .with_borrow_mut(|current| mem::swap(current, self.outer));
     }
 }
 
@@ -168,7 +171,8 @@ pin_project_lite::pin_project! {
             let mut this = this.project();
             if mem::needs_drop::<F>() && this.future.is_some() {
                 // If the scope cannot be entered, the future is dropped outside it.
-                let _ = this.key.try_inside(this.value, || this.future.set(None));
+                let _scope = this.key.try_enter(this.value);
+                this.future.set(None);
             }
         }
     }
@@ -189,14 +193,15 @@ impl<T: 'static, F: Future> Future for TaskLocalFuture<T, F> {
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
-        let polled = this.key.inside(this.value, || {
-            let polled = this.future.as_mut().as_pin_mut()?.poll(cx);
-            if polled.is_ready() {
-                this.future.set(None);
-            }
-            Some(polled)
-        });
-        polled.expect("`TaskLocalFuture` polled after completion")
+        let _scope = this.key.enter(this.value);
+        let Some(future) = this.future.as_mut().as_pin_mut() else {
+            panic!("`TaskLocalFuture` polled after completion");
+        };
+        let polled = future.poll(cx);
+        if polled.is_ready() {
+            this.future.set(None);
+        }
+        polled
     }
 }
 

@@ -87,7 +87,7 @@ impl<'a> Builder<'a> {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.spawn_on(future, &Handle::current())
+        crate::box_if_large!(pin(future: F) => self.spawn_on(future, &Handle::current()))
     }
 
     /// As [`Handle::spawn`].
@@ -96,8 +96,10 @@ impl<'a> Builder<'a> {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        let (future, name) = self.attach(future);
-        list(handle.spawn(future), name)
+        crate::box_if_large!(pin(future: F) => {
+            let (future, name) = self.attach(future);
+            list(handle.spawn(future), name)
+        })
     }
 
     /// As [`spawn_local`](crate::spawn_local).
@@ -106,8 +108,10 @@ impl<'a> Builder<'a> {
     where
         F: Future<Output: 'static> + 'static,
     {
-        let (future, name) = self.attach(future);
-        list(crate::spawn_local(future), name)
+        crate::box_if_large!(pin(future: F) => {
+            let (future, name) = self.attach(future);
+            list(crate::spawn_local(future), name)
+        })
     }
 
     /// As [`LocalSet::spawn_local`].
@@ -116,8 +120,10 @@ impl<'a> Builder<'a> {
     where
         F: Future<Output: 'static> + 'static,
     {
-        let (future, name) = self.attach(future);
-        list(set.spawn_local(future), name)
+        crate::box_if_large!(pin(future: F) => {
+            let (future, name) = self.attach(future);
+            list(set.spawn_local(future), name)
+        })
     }
 
     /// As [`spawn_blocking`](crate::spawn_blocking).
@@ -127,12 +133,21 @@ impl<'a> Builder<'a> {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        self.spawn_blocking_on(function, &Handle::current())
+        crate::box_if_large!(new(function: F) => self.spawn_job(function, &Handle::current()))
     }
 
     /// As [`Handle::spawn_blocking`].
     #[track_caller]
     pub fn spawn_blocking_on<F, R>(self, function: F, handle: &Handle) -> io::Result<JoinHandle<R>>
+    where
+        F: FnOnce() -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        crate::box_if_large!(new(function: F) => self.spawn_job(function, handle))
+    }
+
+    #[track_caller]
+    fn spawn_job<F, R>(self, function: F, handle: &Handle) -> io::Result<JoinHandle<R>>
     where
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,

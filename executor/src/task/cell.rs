@@ -82,12 +82,14 @@ pub(super) struct Vtable {
     pub(super) poll: unsafe fn(NonNull<Header>, &mut Context<'_>) -> bool,
     /// Drops the future and stores the error that says so.
     pub(super) cancel: unsafe fn(NonNull<Header>),
-    /// Moves the output to an `Option<Result<T, JoinError>>` that holds `None`.
+    /// Moves the output to a `Poll<Result<T, JoinError>>` that holds `Pending`.
     pub(super) take_output: unsafe fn(NonNull<Header>, *mut ()),
     pub(super) drop_output: unsafe fn(NonNull<Header>),
     layout: Layout,
 }
 
+/// `repr(C)` keeps the tag out of the future's own bytes, to which the future may hold a `&mut`.
+#[repr(C)]
 enum Stage<F: Future> {
     Running(F),
     Finished(Result<F::Output, JoinError>),
@@ -248,8 +250,8 @@ impl<F: Future> Cell<F> {
         unsafe {
             Self::with_stage(cell, |stage, _| {
                 if let Stage::Finished(output) = &*stage {
-                    into.cast::<Option<Result<_, _>>>()
-                        .write(Some(std::ptr::read(output)));
+                    into.cast::<Poll<Result<_, _>>>()
+                        .write(Poll::Ready(std::ptr::read(output)));
                     stage.write(Stage::Taken);
                 }
             });
@@ -257,16 +259,20 @@ impl<F: Future> Cell<F> {
     }
 
     unsafe fn drop_output(cell: NonNull<Header>) {
-        let mut output: Option<Result<F::Output, JoinError>> = None;
-        // SAFETY: passed on from the caller.
-        let id = unsafe {
-            Self::take_output(cell, (&raw mut output).cast());
-            cell.as_ref().id
+        let drop_output = |stage: *mut Stage<F>, id| {
+            // SAFETY: the caller has the stage.
+            let has_destructor = match unsafe { &*stage } {
+                Stage::Finished(output) => output.is_err() || std::mem::needs_drop::<F::Output>(),
+                _ => false,
+            };
+            if has_destructor {
+                // SAFETY: the caller has the stage.
+                let clear = || unsafe { Self::clear(stage) }.unwrap_or_else(unwind::discard);
+                crate::context::as_task(id, clear);
+            }
         };
-        if matches!(output, Some(Err(_))) || output.is_some() && std::mem::needs_drop::<F::Output>()
-        {
-            crate::context::as_task(id, || unwind::contain(|| drop(output)));
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { Self::with_stage(cell, drop_output) }
     }
 }
 

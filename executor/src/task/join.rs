@@ -123,10 +123,11 @@ impl<T> Future for JoinHandle<T> {
             return Poll::Pending;
         }
         budget.made_progress();
-        let mut output: Option<Self::Output> = None;
+        let mut output = Poll::<Self::Output>::Pending;
         // SAFETY: the task is complete, so the stage is the handle's, and `T` is its output type.
         unsafe { (self.raw.header().vtable.take_output)(self.raw.0, (&raw mut output).cast()) };
-        Poll::Ready(output.expect("JoinHandle polled after completion"))
+        assert!(output.is_ready(), "JoinHandle polled after completion");
+        output
     }
 }
 

@@ -31,7 +31,7 @@ impl Runtime {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        self.0.spawn(future)
+        self.handle().spawn(future)
     }
 }
 
