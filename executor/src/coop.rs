@@ -1,8 +1,8 @@
 //! The cooperative budget.
 //!
 //! Each poll of a task may complete 128 operations on sockets, timers and channels. After that they
-//! return `Pending` and wake the task, so a loop over an always-ready source still yields. Sysmon
-//! ends the budget early when a poll runs long.
+//! return `Pending` and wake the task, so a loop over an always-ready source still yields. Only
+//! that count decides: if the clock did too, a slow poll could change a program's result.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -37,16 +37,13 @@ impl Budget {
         let refusals = self.0.get().min(0) - 1;
         self.0
             .set(if refusals < -PATIENCE { FULL } else { refusals });
-        // The empty budget now stands in for sysmon's request.
-        context::with(|thread| thread.watch.with(|watch| watch.map(|w| w.forget_request())));
         cx.waker().wake_by_ref();
     }
 }
 
 #[inline(always)]
 fn may_proceed(thread: &ThreadContext) -> bool {
-    let left = thread.budget.0.get();
-    left == UNLIMITED || left > 0 && !thread.watch.with(|w| w.is_some_and(|w| w.should_yield()))
+    thread.budget.0.get() > 0
 }
 
 /// Runs one poll with a full budget.

@@ -16,8 +16,6 @@ use crate::unwind::OnDrop;
 pub(crate) struct Watch {
     /// Odd during a poll.
     sequence: AtomicU64,
-    /// The value of `sequence` at which sysmon asked for a yield.
-    asked_to_yield: AtomicU64,
     /// The id and spawn location of the task being polled.
     task: AtomicU64,
     location: AtomicPtr<Location<'static>>,
@@ -85,20 +83,6 @@ impl Watch {
         if let Some(recorder) = self.recorder.get().and_then(Weak::upgrade) {
             recorder.note(response, done);
         }
-    }
-
-    pub(crate) fn ask_to_yield(&self, poll: Poll) {
-        self.note(Response::AskedToYield, true);
-        self.asked_to_yield.store(poll.sequence, Relaxed);
-    }
-
-    pub(crate) fn forget_request(&self) {
-        self.asked_to_yield.store(0, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(crate) fn should_yield(&self) -> bool {
-        self.asked_to_yield.load(Relaxed) == self.sequence.load(Relaxed) | 1
     }
 
     pub(crate) fn intent(&self) -> Intent {

@@ -68,8 +68,6 @@ pub enum Stall {
 /// A decision of the policy. A `usize` is an index into [`Observation::seats`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// End the poll's cooperative budget.
-    AskToYield(usize),
     /// Give the P to another thread.
     HandOff(usize, Stall),
     /// The P would be handed off, but too many threads are already without one.

@@ -5,7 +5,7 @@
 //! | Its thread is | Verdict | Action |
 //! |---|---|---|
 //! | asleep | blocked | Hand off if anything waits, and after 10 ms regardless |
-//! | using CPU | long | Ask it to yield. Hand off at 1 ms of CPU if anything waits, else at 10 ms |
+//! | using CPU | long | Hand off at 1 ms of CPU if anything waits, else at 10 ms |
 //! | runnable, but not running | starved | Nothing: another thread would make it worse |
 
 use std::time::Duration;
@@ -19,7 +19,6 @@ use crate::pace::{Findings, Pace, Rest, STEADY};
 const BLOCKED_AFTER: Duration = Duration::from_micros(50);
 /// Without procfs, blocked and starved look alike, so the monitor waits longer to say.
 const BLIND_AFTER: Duration = Duration::from_millis(5);
-const ASK_AFTER: Duration = Duration::from_micros(500);
 const ALWAYS_AFTER: Duration = Duration::from_millis(10);
 /// A poll this long is taken for endless: any waiting task justifies another thread.
 const ENDLESS_AFTER: Duration = Duration::from_secs(1);
@@ -240,9 +239,6 @@ impl Policy {
                 Intent::Async => probe(index).map_or(Verdict::Starved, |p| suspect.judge(now, p)),
                 Intent::Blocking | Intent::Waiting => Verdict::Blocked,
             };
-            if matches!(verdict, Verdict::Computing(cpu) if cpu >= ASK_AFTER) {
-                actions.push(Action::AskToYield(index));
-            }
             match decide(verdict, age, seat, seen, &mut room) {
                 Decision::HandOff(stall) => {
                     actions.push(Action::HandOff(index, stall));

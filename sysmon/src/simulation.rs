@@ -214,7 +214,7 @@ fn a_stall_that_delays_nobody_keeps_its_p_for_10_ms() {
 }
 
 #[test]
-fn a_long_poll_is_asked_to_yield_and_then_handed_off() {
+fn a_long_poll_is_handed_off_at_the_third_look() {
     let mut world = World::new(vec![Thread::Computing, Thread::Healthy]);
     let actions: Vec<_> = world
         .run(100 * MS)
@@ -222,10 +222,7 @@ fn a_long_poll_is_asked_to_yield_and_then_handed_off() {
         .iter()
         .map(|entry| entry.1)
         .collect();
-    assert_eq!(
-        actions,
-        [Action::AskToYield(0), Action::HandOff(0, Stall::Long)]
-    );
+    assert_eq!(actions, [Action::HandOff(0, Stall::Long)]);
     assert_eq!(world.handoffs(), [2 * STEADY]);
 }
 

@@ -82,15 +82,3 @@ fn another_executor_inside_a_poll_gets_its_budget_back() {
     };
     executor.block_on(executor.spawn(nested)).unwrap();
 }
-
-#[test]
-fn sysmon_ends_the_budget_of_a_long_poll() {
-    let executor = Executor::builder().procs(1).handoff(false).build().unwrap();
-    let computing = async {
-        let start = std::time::Instant::now();
-        while has_budget_remaining() {
-            assert!(start.elapsed() < HANG);
-        }
-    };
-    executor.block_on(executor.spawn(computing)).unwrap();
-}

@@ -26,7 +26,7 @@ const SAMPLE_BACK_OFF: u32 = 3;
 /// Slices that a thread gathers before it takes the timeline's lock.
 const SLICE_BATCH: usize = 256;
 /// What sysmon can do to a poll, the weightiest first.
-const NOTES: [Response; 3] = [Response::HandedOff, Response::AtCap, Response::AskedToYield];
+const NOTES: [Response; 2] = [Response::HandedOff, Response::AtCap];
 
 #[derive(Clone)]
 pub(crate) enum Activity {

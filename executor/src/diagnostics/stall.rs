@@ -51,8 +51,6 @@ pub enum StallKind {
 pub enum Response {
     /// Nothing: no work waited for the P, the poll ended first, or handoff is off.
     Nothing,
-    /// It ended the poll's cooperative budget.
-    AskedToYield,
     /// It could not take the P, because a thread cap was reached.
     AtCap,
     /// It gave the P to another thread.
@@ -110,7 +108,6 @@ impl fmt::Display for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Nothing => "it kept its P",
-            Self::AskedToYield => "it was asked to yield",
             Self::AtCap => "it kept its P, as the thread cap was reached",
             Self::HandedOff => "its P was handed off",
             Self::NoProc => "it held no P",

@@ -225,11 +225,6 @@ impl Scheduler for Monitor {
     fn apply(&mut self, action: Action) {
         let scheduler = &self.scheduler;
         match action {
-            Action::AskToYield(seat) => {
-                if let Some((machine, poll)) = &self.polling[seat] {
-                    machine.watch.ask_to_yield(*poll);
-                }
-            }
             Action::HandOff(seat, stall) => {
                 if let Some((machine, poll)) = &self.polling[seat] {
                     scheduler.evict(machine, stall, || machine.watch.poll() == Some(*poll));
