@@ -123,9 +123,11 @@ impl Drop for Executor {
                 Flavor::Single(scheduler) => scheduler.shut_down(),
             }
             shared.blocking.close();
+            shared.external.close();
         });
         drop(entered);
-        park::waiting(|| shared.diagnostics.outlast(|| shared.threads.join_all()));
+        let join = || shared.external.join(shared.threads.join_all());
+        park::waiting(|| shared.diagnostics.outlast(join));
         cache::empty_depot();
         shared.diagnostics.enforce_strict_mode();
     }

@@ -22,6 +22,7 @@ mod current;
 pub mod diagnostics;
 mod driver;
 mod executor;
+mod external;
 mod handle;
 mod local;
 mod local_set;
@@ -52,6 +53,7 @@ pub use current::{
 };
 pub use diagnostics::names::Builder as TaskBuilder;
 pub use executor::{Executor, LocalExecutor};
+pub use external::{ExternalCall, is_shut_down, spawn_external};
 pub use handle::{EnterGuard, ExecutorId, Handle, RuntimeFlavor, TryCurrentError};
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use metrics::RuntimeMetrics;

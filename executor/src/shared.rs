@@ -7,6 +7,7 @@ use crate::blocking::Pool;
 use crate::config::Config;
 use crate::diagnostics::Diagnostics;
 use crate::driver::Driver;
+use crate::external::External;
 use crate::handle::ExecutorId;
 use crate::queue::SharedQueue;
 use crate::task::{Runnable, Schedule, TaskList};
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     /// Tasks from threads that hold no P.
     pub(crate) global: SharedQueue,
     pub(crate) blocking: Pool,
+    pub(crate) external: External,
     pub(crate) threads: Threads,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) upkeep: Upkeep,
@@ -41,6 +43,7 @@ impl Shared {
                 driver,
                 global: SharedQueue::default(),
                 blocking: Pool::default(),
+                external: External::default(),
                 threads: Threads::default(),
                 diagnostics: Diagnostics::new(shards),
                 upkeep: Upkeep::default(),

@@ -206,12 +206,13 @@ impl Single {
         } = &self.shared;
         if driver.timers.is_paused() {
             // Read first: a job wakes its waiter before it stops counting as busy.
-            let jobs_running = blocking.is_busy();
+            let is_busy = || self.shared.external.is_awaited() || blocking.is_busy();
+            let jobs_running = is_busy();
             self.collect_events(buffers);
             if has_work() || !jobs_running && driver.timers.advance_to_next(&mut buffers.wakers) {
                 return wake_all(buffers.wakers.drain(..));
             }
-            if jobs_running && !blocking.is_busy() {
+            if jobs_running && !is_busy() {
                 // The poll above may have swallowed the job's notification.
                 return;
             }

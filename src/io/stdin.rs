@@ -1,32 +1,27 @@
-//! Standard input, read by one thread that belongs to the process and not to any executor.
+//! Standard input, read on threads that shutdown does not wait for.
 //!
-//! A read of a terminal cannot be interrupted, so whoever owns the thread cannot join it. Nobody
-//! does: executors shut down and the process exits with the read still pending.
+//! A read of a terminal cannot be interrupted, so it may outlive its handle and its executor. Its
+//! bytes therefore go to one [`Feed`] for the process, where any handle finds them.
 //!
-//! All handles share one [`Feed`], under one lock. A handle that finds nothing there leaves its
-//! waker and a request in the same critical section. The thread reads only on request, and stores
-//! the result and takes the wakers in one critical section too. It ends once it has been idle for a
-//! while, by clearing `attended` under the lock, so a request either is seen or starts a new thread.
+//! A handle that finds nothing there starts a call that ends once the feed has something. The call
+//! reads if no other is reading, and otherwise waits for that one. The reader stores its result and
+//! clears `reading` in one critical section, so no call starts a read over bytes that are unread.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, ready};
 
-use unstall_executor::coop;
+use unstall_executor::{ExternalCall, coop, spawn_external};
+use unstall_os::signals::Mask;
 use unstall_primitives::{Condvar, Mutex};
 
 use super::chunk::{Chunk, MAX_CHUNK};
 use super::{AsyncRead, ReadBuf};
-
-/// How long the thread waits for another request.
-const LINGER: Duration = Duration::from_millis(500);
 
 static FEED: LazyLock<Feed> = LazyLock::new(Feed::default);
 
@@ -38,38 +33,53 @@ static FEED: LazyLock<Feed> = LazyLock::new(Feed::default);
 #[derive(Debug)]
 pub struct Stdin {
     std: io::Stdin,
-    id: u64,
+    call: Option<ExternalCall<()>>,
+    dropped: Arc<AtomicBool>,
 }
+
+// A panic leaves it with or without a call, and either is valid.
+impl UnwindSafe for Stdin {}
+impl RefUnwindSafe for Stdin {}
 
 /// Makes a new handle to the process's standard input.
 pub fn stdin() -> Stdin {
-    static HANDLES: AtomicU64 = AtomicU64::new(0);
     Stdin {
         std: io::stdin(),
-        id: HANDLES.fetch_add(1, Ordering::Relaxed),
+        call: None,
+        dropped: Arc::default(),
     }
 }
 
 impl AsyncRead for Stdin {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let budget = ready!(coop::poll_proceed(cx));
-        let outcome = ready!(FEED.poll_read(self.id, cx, buf, || {
-            let thread = std::thread::Builder::new().name("unstall-stdin".into());
-            let attend = || FEED.attend(io::stdin(), Some(LINGER));
-            thread.spawn(attend).map(drop)
-        }));
-        budget.made_progress();
-        Poll::Ready(outcome)
+        loop {
+            if let Some(call) = &mut self.call {
+                let ended = ready!(Pin::new(call).poll(cx));
+                self.call = None;
+                ended?;
+            } else {
+                ready!(coop::poll_budget_available(cx));
+            }
+            if let Some(outcome) = FEED.take(buf) {
+                coop::spend();
+                return Poll::Ready(outcome);
+            }
+            let (len, dropped) = (buf.remaining().min(MAX_CHUNK), Arc::clone(&self.dropped));
+            let source = Source(Mask::current());
+            self.call = Some(spawn_external(move || FEED.fill(source, len, &dropped)));
+        }
     }
 }
 
 impl Drop for Stdin {
     fn drop(&mut self) {
-        let _waker = FEED.state.lock().waiting.remove(&self.id);
+        if self.call.is_some() {
+            FEED.dismiss(&self.dropped);
+        }
     }
 }
 
@@ -85,10 +95,30 @@ impl AsRawFd for Stdin {
     }
 }
 
+/// Standard input, and the signal mask of the thread that asked for it.
+struct Source(Mask);
+
+impl Read for Source {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        match io::stdin().read(buf) {
+            // A background job that reads its terminal is stopped until it is brought back, but
+            // gets this error instead while `SIGTTIN` is blocked.
+            Err(error) if error.raw_os_error() == Some(libc::EIO) => {
+                let own = Mask::current();
+                self.0.apply();
+                let outcome = io::stdin().read(buf);
+                own.apply();
+                outcome
+            }
+            outcome => outcome,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Feed {
     state: Mutex<State>,
-    requested: Condvar,
+    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -96,97 +126,75 @@ struct State {
     chunk: Chunk,
     /// The outcome of a read that brought no bytes.
     ending: Option<io::Result<()>>,
-    /// The size of the read that is wanted or under way.
-    request: Option<usize>,
-    /// Whether a thread will see a request.
-    attended: bool,
-    waiting: BTreeMap<u64, Waker>,
+    reading: bool,
 }
 
 impl Feed {
-    fn poll_read(
-        &self,
-        handle: u64,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-        start_thread: impl FnOnce() -> io::Result<()>,
-    ) -> Poll<io::Result<()>> {
-        // Declared first, so that it and the one it replaces are dropped after the unlock.
-        let mut waker = Some(cx.waker().clone());
+    /// `None` if a read is needed.
+    fn take(&self, buf: &mut ReadBuf<'_>) -> Option<io::Result<()>> {
         let mut state = self.state.lock();
         if buf.remaining() == 0 || !state.chunk.unread().is_empty() {
             state.chunk.deliver(buf);
-            return Poll::Ready(Ok(()));
+            return Some(Ok(()));
         }
-        if let Some(ending) = state.ending.take() {
-            return Poll::Ready(ending);
-        }
-        if !state.attended {
-            start_thread()?;
-            state.attended = true;
-        }
-        state.request.get_or_insert(buf.remaining().min(MAX_CHUNK));
-        waker = waker.and_then(|waker| state.waiting.insert(handle, waker));
-        drop(state);
-        self.requested.notify_one();
-        drop(waker);
-        Poll::Pending
+        state.ending.take()
     }
 
-    /// Serves requests until there has been none for `linger`.
-    fn attend(&self, mut source: impl Read, linger: Option<Duration>) {
-        loop {
-            let mut state = self.state.lock();
-            if state.request.is_none() && linger.is_some() {
-                state = self.requested.wait(state, linger);
-            }
-            let Some(len) = state.request else {
-                state.attended = false;
-                return;
-            };
-            let mut chunk = mem::take(&mut state.chunk);
-            drop(state);
-
-            let outcome = chunk.read_from(&mut source, len);
-
-            let mut state = self.state.lock();
-            state.ending = chunk.unread().is_empty().then_some(outcome);
-            state.chunk = chunk;
-            state.request = None;
-            let waiting = mem::take(&mut state.waiting);
-            drop(state);
-            for waker in waiting.into_values() {
-                // The panic hook has reported it, and other readers still need this thread.
-                let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
-            }
+    /// Blocks until there is something to take, or the caller is [dismissed](Self::dismiss).
+    fn fill(&self, source: impl Read, len: usize, dismissed: &AtomicBool) {
+        let mut state = self.state.lock();
+        while state.reading && !dismissed.load(Relaxed) {
+            state = self.changed.wait(state, None);
         }
+        if dismissed.load(Relaxed) || state.ending.is_some() || !state.chunk.unread().is_empty() {
+            return;
+        }
+        state.reading = true;
+        let mut chunk = mem::take(&mut state.chunk);
+        drop(state);
+
+        let outcome = chunk.read_from(source, len);
+
+        let mut state = self.state.lock();
+        state.ending = chunk.unread().is_empty().then_some(outcome);
+        state.chunk = chunk;
+        state.reading = false;
+        drop(state);
+        self.changed.notify_all();
+    }
+
+    /// Frees the thread of a call that is only waiting for another's read.
+    fn dismiss(&self, dismissed: &AtomicBool) {
+        let _state = self.state.lock();
+        dismissed.store(true, Relaxed);
+        self.changed.notify_all();
     }
 }
 
 #[cfg(all(test, unstall_loom))]
 mod loom_stdin {
-    use std::future::poll_fn;
-
-    use unstall_primitives::Arc;
-
-    use super::{Feed, ReadBuf};
+    use super::{Arc, AtomicBool, Feed, ReadBuf};
 
     #[test]
-    fn loom_stdin_request_meets_a_retiring_thread() {
+    fn loom_stdin_two_calls_lose_no_bytes() {
         loom::model(|| {
             let feed = Arc::new(Feed::default());
-            let start_thread = || {
-                let feed = Arc::clone(&feed);
-                loom::thread::spawn(move || feed.attend(std::io::repeat(7), None));
-                Ok(())
-            };
-            for _ in 0..2 {
-                let mut byte = [0];
-                let mut buf = ReadBuf::new(&mut byte);
-                let read = poll_fn(|cx| feed.poll_read(0, cx, &mut buf, start_thread));
-                loom::future::block_on(read).unwrap();
-                assert_eq!(buf.filled(), [7]);
-            }
+            let reads = Arc::new(std::sync::Mutex::new(Vec::new()));
+            let calls = [1, 2].map(|byte: u8| {
+                let (feed, reads) = (Arc::clone(&feed), Arc::clone(&reads));
+                loom::thread::spawn(move || {
+                    let mut source = &[byte][..];
+                    feed.fill(&mut source, 1, &AtomicBool::new(false));
+                    if source.is_empty() {
+                        reads.lock().unwrap().push(byte);
+                    }
+                })
+            });
+            calls.into_iter().for_each(|call| call.join().unwrap());
+            let mut bytes = [0; 2];
+            let mut buf = ReadBuf::new(&mut bytes);
+            feed.take(&mut buf).unwrap().unwrap();
+            assert_eq!(buf.filled(), *reads.lock().unwrap());
         });
     }
 }

@@ -7,7 +7,7 @@ use sealed::{Sealed, Target};
 /// One or more socket addresses, or a name to look up without blocking.
 ///
 /// Strings are `"host:port"`. A numeric host is parsed on the spot, and any other goes to the
-/// system's resolver on a blocking thread. The trait is sealed.
+/// system's resolver on another thread. The trait is sealed.
 pub trait ToSocketAddrs: Sealed {}
 
 pub(super) mod sealed {

@@ -3,6 +3,8 @@
 use std::net::{SocketAddr, ToSocketAddrs as _};
 use std::{io, iter, option, vec};
 
+use unstall_executor::spawn_external;
+
 use super::ToSocketAddrs;
 use super::addr::sealed::Target;
 
@@ -13,7 +15,8 @@ type Addrs = iter::Chain<option::IntoIter<SocketAddr>, vec::IntoIter<SocketAddr>
 ///
 /// # Cancel safety
 ///
-/// Dropping the future discards the answer, but a look-up that has started runs to its end.
+/// Dropping the future cancels the look-up. One that has reached the resolver runs to its end, but
+/// holds up neither the blocking pool nor shutdown.
 pub async fn lookup_host<T: ToSocketAddrs>(
     host: T,
 ) -> io::Result<impl Iterator<Item = SocketAddr>> {
@@ -22,15 +25,13 @@ pub async fn lookup_host<T: ToSocketAddrs>(
 }
 
 pub(super) async fn resolve(target: Target) -> io::Result<Addrs> {
-    use unstall_executor::spawn_blocking;
-
     let (one, many) = match target {
         Target::One(addr) => (Some(addr), Vec::new().into_iter()),
         Target::Many(addrs) => (None, addrs.into_iter()),
-        Target::Name(name) => (None, spawn_blocking(move || name.to_socket_addrs()).await??),
+        Target::Name(name) => (None, spawn_external(move || name.to_socket_addrs()).await??),
         Target::HostAndPort(host, port) => (
             None,
-            spawn_blocking(move || (host, port).to_socket_addrs()).await??,
+            spawn_external(move || (host, port).to_socket_addrs()).await??,
         ),
     };
     Ok(one.into_iter().chain(many))

@@ -69,3 +69,32 @@ fn a_write_after_shutdown_fails_at_once() {
     let error = handle.block_on(stderr().write_all(b"lost")).unwrap_err();
     assert!(unstall::is_shutdown_error(&error));
 }
+
+#[test]
+#[cfg(feature = "test-util")]
+fn a_paused_clock_waits_for_stdin() {
+    let name = "stdio::a_paused_clock_waits_for_stdin";
+    let Some(mut child) = in_child(name, async {
+        unstall::time::pause();
+        let metrics = unstall::Handle::current().metrics();
+        // The input comes only once the executor has chosen to sleep, or the clock has jumped.
+        std::thread::spawn(move || {
+            while metrics.worker_park_count(0) == 0 {
+                std::thread::yield_now();
+            }
+            std::io::stderr().write_all(b"asleep\n").unwrap();
+        });
+        let minute = std::time::Duration::from_secs(60);
+        let read = unstall::time::timeout(minute, stdin().read_u8()).await;
+        assert_eq!(read.unwrap().unwrap(), 7);
+        assert!(poll_once(stdin().read_u8()).is_pending());
+        unstall::time::sleep(minute).await;
+    }) else {
+        return;
+    };
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "asleep");
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(&[7]).unwrap();
+    assert!(child.wait().unwrap().success());
+}

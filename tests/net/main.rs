@@ -5,6 +5,7 @@ mod async_fd;
 mod datagrams;
 mod faults;
 mod lifecycle;
+mod lookup;
 mod streams;
 
 use std::pin::pin;
