@@ -7,6 +7,7 @@ use std::time::Duration;
 
 #[cfg(not(unstall_loom))]
 pub(crate) use unstall_netpoll::Poller;
+pub(crate) use unstall_netpoll::Standby;
 use unstall_netpoll::{ClockMode, Events, Timers};
 
 #[cfg(unstall_loom)]
@@ -18,8 +19,12 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(timer_queues: usize, clock: ClockMode) -> io::Result<Self> {
-        let poller = Poller::new()?;
+    pub(crate) fn new(timer_queues: usize, clock: ClockMode, io: bool) -> io::Result<Self> {
+        let poller = if io {
+            Poller::new()?
+        } else {
+            Poller::without_io()
+        };
         Ok(Self {
             timers: Timers::new(timer_queues, for_sources(&poller), clock),
             poller,
@@ -46,10 +51,30 @@ impl Driver {
         self.poller.notify();
     }
 
+    /// Opens the poller's standby, which is best done once, at build time. `None` under loom, and
+    /// if there are no descriptors left.
+    #[allow(dead_code)]
+    pub(crate) fn standby(&self) -> Option<Standby> {
+        (!cfg!(unstall_loom)).then(|| Standby::new(for_sources(&self.poller)).ok())?
+    }
+
+    /// Whether some source or timer may still wake a task. A timer counts while it is armed.
+    #[allow(dead_code)]
+    pub(crate) fn is_awaited(&self) -> bool {
+        !self.timers.is_empty() || self.poller.is_awaited()
+    }
+
+    /// Fails every source and timer from now on, and collects their wakers. Other threads may be
+    /// waiting in `poll`, which goes on working, as does `notify`.
+    pub(crate) fn fail_all(&self, wakers: &mut Vec<Waker>) {
+        self.timers.shutdown(wakers);
+        self.poller.fail_sources(wakers);
+    }
+
     /// Fails every socket and timer that outlives the executor. Nobody may be waiting in `poll`.
     pub(crate) fn shut_down(&self) {
         let mut wakers = Vec::new();
-        self.timers.shutdown(&mut wakers);
+        self.fail_all(&mut wakers);
         self.poller.shutdown(&mut wakers);
         wakers.into_iter().for_each(crate::task::wake_contained);
     }

@@ -35,7 +35,7 @@ impl Shared {
         shards: usize,
         scheduler: impl FnOnce(Self) -> S,
     ) -> io::Result<Arc<S>> {
-        let driver = Driver::new(shards, config.clock)?;
+        let driver = Driver::new(shards, config.clock, config.io)?;
         Ok(Arc::new_cyclic(|home: &Weak<S>| {
             scheduler(Self {
                 id: ExecutorId::next(),

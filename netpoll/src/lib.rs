@@ -9,7 +9,7 @@ mod table;
 mod timer;
 mod watch;
 
-pub use poller::{Events, Poller, Signals};
+pub use poller::{Events, Poller, Signals, Standby};
 pub use ready::{Interest, Ready};
 pub use slot::{Direction, Readiness, Snapshot};
 pub use source::{Source, is_shutdown_error, shutdown_error};

@@ -1,7 +1,9 @@
 //! What only Linux has: thread probes, time slices and `membarrier`.
 //!
-//! A seccomp filter or an old kernel may refuse any of these calls. Each says what happens then.
+//! An old kernel may refuse any of these calls, and none is made unless [`sandbox`] allows it.
+//! Each says what happens then.
 
+mod owned;
 mod process;
 mod sample;
 pub mod sandbox;
@@ -10,18 +12,18 @@ mod slice;
 mod unwind;
 mod usage;
 
-use std::fs::File;
 use std::io::Read;
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::OnceLock;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use nix::errno::Errno;
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::time::{ClockId, clock_gettime};
 
+pub use owned::owns_resources;
 pub use process::{DumpSignal, Resident, SignalFlag, at_exit, trim_heap};
 pub use sample::{Sampler, Stack};
 
@@ -53,15 +55,28 @@ pub struct Thread {
 }
 
 impl Thread {
-    /// The calling thread.
+    /// The calling thread. Makes no system call.
     pub fn current() -> Self {
-        let mut clock = libc::CLOCK_THREAD_CPUTIME_ID;
-        // SAFETY: the calling thread is alive, and `clock` is valid for a write.
-        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-        Self {
-            id: nix::unistd::gettid().as_raw(),
-            clock,
-        }
+        // SAFETY: the calling thread is alive.
+        unsafe { Self::from_pthread(libc::pthread_self()) }.expect("this thread has a CPU clock")
+    }
+
+    /// The thread behind `handle`, or `None` if it has exited. Makes no system call.
+    pub fn of<T>(handle: &JoinHandle<T>) -> Option<Self> {
+        // SAFETY: a thread that has a handle is neither joined nor detached.
+        unsafe { Self::from_pthread(handle.as_pthread_t() as libc::pthread_t) }
+    }
+
+    /// # Safety
+    ///
+    /// `thread` must be running, or else not yet joined or detached.
+    unsafe fn from_pthread(thread: libc::pthread_t) -> Option<Self> {
+        let mut clock = 0;
+        // SAFETY: the caller's promise, and `clock` is valid for a write.
+        let error = unsafe { libc::pthread_getcpuclockid(thread, &mut clock) };
+        // The kernel's `make_thread_cpuclock` puts the inverted id above three bits of flags.
+        let id = !(clock >> 3);
+        (error == 0 && id > 0).then_some(Self { id, clock })
     }
 
     /// The kernel's id for it.
@@ -89,7 +104,7 @@ impl Thread {
         let path = std::str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
         // "id (name) state ...": the name is at most 15 bytes, and only numbers follow the state.
         let mut stat = [0; 64];
-        let length = File::open(path).ok()?.read(&mut stat).ok()?;
+        let length = sandbox::open(path)?.read(&mut stat).ok()?;
         let name_end = stat[..length].iter().rposition(|&byte| byte == b')')?;
         match stat.get(name_end + 2)? {
             // Stopped by a signal or a debugger, it is no more blocked than under a quota.
@@ -136,9 +151,20 @@ impl Prober {
 }
 
 /// Makes the calling thread wake on time, even when every CPU is busy.
+///
+/// A filter that is installed meanwhile may kill these calls. For a thread that starts with its
+/// runtime, have the builder call [`Thread::shorten_slice`], and put off [`tighten_timer_slack`].
 pub fn become_punctual() {
     Thread::current().shorten_slice();
-    // The default slack of 50 µs would more than triple the shortest tick.
+    tighten_timer_slack();
+}
+
+/// Makes the calling thread's timed waits end within 1 µs. The default of 50 µs would more than
+/// triple the monitor's shortest tick.
+pub fn tighten_timer_slack() {
+    if !sandbox::is_harmless() {
+        return;
+    }
     if let Ok(slack) = prctl::get_timerslack() {
         USUAL_SLACK.get_or_init(|| slack as libc::c_ulong);
         let _ = prctl::set_timerslack(1_000);
@@ -149,27 +175,25 @@ pub fn become_punctual() {
 static USUAL_SLACK: OnceLock<libc::c_ulong> = OnceLock::new();
 
 /// Undoes the slice and timer slack that a new thread inherits when a punctual one starts it.
+/// Other threads should not call it, for the reason given at [`become_punctual`].
 pub fn become_ordinary() {
     Thread::current().restore_slice();
-    if let Some(&slack) = USUAL_SLACK.get() {
+    if let Some(&slack) = USUAL_SLACK.get().filter(|_| sandbox::is_harmless()) {
         let _ = prctl::set_timerslack(slack);
     }
 }
 
 /// How often the calling thread has gone to sleep. Zero if the kernel will not say.
 pub fn sleeps_so_far() -> i64 {
+    if !sandbox::is_harmless() {
+        return 0;
+    }
     getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
 }
 
-/// Whether the calling thread may be the parent of a process. If it exited, a child that asked for
-/// `PR_SET_PDEATHSIG` would be killed.
+/// As [`owns_resources`], with true for what cannot be known.
 pub fn may_have_children() -> bool {
-    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-    // Without `__WALL`, a child that was cloned to exit without `SIGCHLD` would not count.
-    waitid(
-        Id::All,
-        peek | WaitPidFlag::__WNOTHREAD | WaitPidFlag::__WALL,
-    ) != Err(Errno::ECHILD)
+    owns_resources() != Some(false)
 }
 
 /// Prepares the process for [`fence_all_threads`], and says whether it may be used.
@@ -184,7 +208,7 @@ pub fn fence_all_threads() -> bool {
 
 fn membarrier(command: libc::c_int) -> bool {
     // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+    sandbox::is_harmless() && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
 
 #[cfg(test)]

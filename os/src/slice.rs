@@ -11,7 +11,7 @@
 
 use nix::libc;
 
-use super::Thread;
+use super::{Thread, sandbox};
 
 /// In nanoseconds. The kernel grants from 100 µs to 100 ms.
 const SHORT: u64 = 100_001;
@@ -40,7 +40,7 @@ impl Thread {
     }
 
     /// Lets it run soon after it wakes. A thread that it starts has to restore its own slice.
-    pub(crate) fn shorten_slice(&self) {
+    pub fn shorten_slice(&self) {
         if let Some(now) = self.scheduling() {
             self.reschedule(now, SHORT, now.sched_flags);
         }
@@ -57,6 +57,9 @@ impl Thread {
 
     /// `None` unless it has a slice that can be set. An older kernel reports none.
     fn scheduling(&self) -> Option<libc::sched_attr> {
+        if !sandbox::is_harmless() {
+            return None;
+        }
         // SAFETY: `sched_attr` is plain integers.
         let mut attr: libc::sched_attr = unsafe { std::mem::zeroed() };
         let size = size_of::<libc::sched_attr>();
@@ -70,6 +73,7 @@ impl Thread {
     fn reschedule(&self, mut attr: libc::sched_attr, slice: u64, flags: u64) -> bool {
         (attr.sched_runtime, attr.sched_flags) = (slice, flags);
         // SAFETY: `attr` is initialised, and the kernel has filled in its size.
-        unsafe { libc::syscall(libc::SYS_sched_setattr, self.id, &attr, 0) == 0 }
+        sandbox::is_harmless()
+            && unsafe { libc::syscall(libc::SYS_sched_setattr, self.id, &attr, 0) == 0 }
     }
 }

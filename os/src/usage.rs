@@ -1,10 +1,9 @@
 //! Where a thread's time has gone.
 
-use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use super::Thread;
+use super::{Thread, sandbox};
 
 impl Thread {
     /// How long it has spent wanting a CPU and not getting one. `None` without procfs.
@@ -17,7 +16,7 @@ impl Thread {
 /// The first numbers of a one-line file in procfs.
 pub(crate) fn read_numbers<const N: usize>(path: &str) -> Option<[u64; N]> {
     let mut line = [0; 128];
-    let length = File::open(path).ok()?.read(&mut line).ok()?;
+    let length = sandbox::open(path)?.read(&mut line).ok()?;
     let mut words = std::str::from_utf8(&line[..length]).ok()?.split(' ');
     let mut numbers = [0; N];
     for number in &mut numbers {

@@ -112,10 +112,10 @@ fn hoard_descriptors() -> Vec<File> {
 }
 
 #[test]
-fn a_build_needs_three_descriptors_and_leaks_none_without() {
+fn a_build_needs_two_descriptors_and_leaks_none_without() {
     alone(|| {
         let mut hoard = hoard_descriptors();
-        for _ in 0..3 {
+        for _ in 0..2 {
             let error = Executor::new().unwrap_err().to_string();
             assert!(error.contains("Too many open files"), "{error}");
             hoard.pop();

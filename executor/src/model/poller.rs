@@ -40,6 +40,10 @@ impl Poller {
         }))
     }
 
+    pub(crate) fn without_io() -> Arc<Self> {
+        Self::new().unwrap()
+    }
+
     pub(crate) fn wait(&self, _: &mut Events, timeout: Option<Duration>) {
         let mut pending = self.pending.lock();
         // loom has no clock, so only a wait of no length ends by itself.

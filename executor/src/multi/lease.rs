@@ -66,7 +66,10 @@ fn heavy_fence() {
         // A seccomp filter came after registration. A tenant that has just skipped its fence has
         // a store in flight, which the CPU's next timer interrupt flushes at the latest.
         ASYMMETRIC.store(false, SeqCst);
-        std::thread::sleep(std::time::Duration::from_millis(20));
+        // `thread::sleep` would be a system call that the filter need not allow.
+        let (lock, never) = (std::sync::Mutex::new(()), std::sync::Condvar::new());
+        let flushed = std::time::Duration::from_millis(20);
+        drop(never.wait_timeout_while(lock.lock().unwrap(), flushed, |()| true));
     }
 }
 

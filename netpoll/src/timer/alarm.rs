@@ -1,4 +1,4 @@
-//! The one kernel timer that stands for every timer of an executor.
+//! The one alarm that stands for every timer of an executor.
 //!
 //! While the clock runs, the alarm is set no later than the earliest deadline of any queue, or
 //! has gone off and a sweep of all queues is still to come. Three rules keep that true without
@@ -27,16 +27,32 @@ use crate::Poller;
 pub(super) trait Bell: Send + Sync {
     /// Replaces the earlier setting.
     fn ring_after(&self, delay: Duration);
+
+    /// Whether it has gone off in a way that only a thread that asks will notice. Said once.
+    fn take_unannounced(&self) -> bool {
+        false
+    }
+
+    /// Ends a wait in the poller, or else the next.
+    fn wake(&self) {}
 }
 
 impl Bell for Poller {
     fn ring_after(&self, delay: Duration) {
         self.set_alarm(delay);
     }
+
+    fn take_unannounced(&self) -> bool {
+        self.take_soft_alarm()
+    }
+
+    fn wake(&self) {
+        self.notify();
+    }
 }
 
 pub(super) struct Alarm {
-    bell: Arc<dyn Bell>,
+    pub(super) bell: Arc<dyn Bell>,
     /// Locked across the system call, so that settings reach the kernel in order.
     set_for: Mutex<Tick>,
 }

@@ -70,9 +70,13 @@ impl Timers {
         self.queues.get(index).unwrap_or_else(wrapped)
     }
 
-    /// Fires a batch of one queue's due timers. An empty queue costs one load.
+    /// Fires a batch of one queue's due timers. Without a timerfd it also stands in for a thread
+    /// that would wake for the alarm, since the caller may be that thread.
     #[inline]
     pub fn fire_due(&self, index: usize, wakers: &mut Vec<Waker>) {
+        if self.shared.alarm.bell.take_unannounced() {
+            return self.fire_all_due(wakers);
+        }
         let queue = self.queue(index);
         let earliest = queue.earliest();
         if earliest == NEVER {

@@ -99,7 +99,7 @@ impl TimerQueue {
             (deadline < self.promised() || clock.is_paused()) && deadline <= clock.read().due();
 
         let mut replaced = None;
-        let mut must_ring = false;
+        let (mut must_ring, mut is_first) = (false, false);
         let arming = self.locked.with(|Locked { closed, wheel }| {
             // SAFETY: the lock is held, and each path below gives the entry a new state.
             let kept = unsafe { unlink(wheel, entry) };
@@ -127,6 +127,7 @@ impl TimerQueue {
                 });
                 wheel.insert(entry, phase, deadline);
             }
+            is_first = self.earliest() == NEVER;
             self.earliest.store(self.earliest().min(deadline), Relaxed);
             must_ring = deadline < self.promised();
             if must_ring {
@@ -136,6 +137,10 @@ impl TimerQueue {
         });
         if must_ring {
             self.shared.alarm.ring_by(deadline, clock);
+        }
+        if is_first && clock.is_paused() {
+            // An executor that found no timer to advance its clock to may have gone to sleep.
+            self.shared.alarm.bell.wake();
         }
         drop(replaced);
         arming
