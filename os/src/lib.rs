@@ -185,9 +185,24 @@ pub fn become_ordinary() {
 
 /// How often the calling thread has gone to sleep. Zero if the kernel will not say.
 pub fn sleeps_so_far() -> i64 {
-    if !sandbox::is_harmless() {
-        return 0;
+    if sandbox::is_harmless() {
+        count_sleeps()
+    } else {
+        0
     }
+}
+
+/// As [`sleeps_so_far`], but also under an inherited filter. Container runtimes allow the call, and
+/// the user has asked for reports that need it.
+pub fn sleeps_for_reports() -> i64 {
+    if sandbox::may_read_files() {
+        count_sleeps()
+    } else {
+        0
+    }
+}
+
+fn count_sleeps() -> i64 {
     getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
 }
 

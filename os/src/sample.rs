@@ -4,10 +4,14 @@
 //! handler moves it to `filled`, with four registers and the top of the stack in it. That is all it
 //! does: no lock, no allocation and no unwinding, which is left to whoever takes the copy. A
 //! `SIGURG` that finds no request goes to the handler that was there before.
+//!
+//! The handler finds its thread's sampler in a list. A thread-local would not do: in a library
+//! that `dlopen` loaded, a thread's first use of one may allocate.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::Instant;
 use std::{fmt, io, ptr};
 
@@ -15,8 +19,8 @@ use crossbeam_utils::atomic::AtomicCell;
 use nix::errno::Errno;
 use nix::libc;
 
-use super::Thread;
 use super::unwind::{self, Registers};
+use super::{Thread, sandbox};
 
 /// The most that is copied. The innermost frames come first, and matter most.
 const MAX_BYTES: usize = 128 << 10;
@@ -53,6 +57,10 @@ impl Stack {
     fn fill(&mut self, registers: Registers) {
         self.taken = Instant::now();
         self.registers = registers;
+        self.bytes.clear();
+        if !Sampler::is_allowed() {
+            return;
+        }
         let depth = (self.floor + MARGIN).wrapping_sub(registers.sp);
         let to = libc::iovec {
             iov_base: self.bytes.as_mut_ptr().cast(),
@@ -95,15 +103,59 @@ pub struct Sampler {
     signalled: AtomicCell<bool>,
 }
 
-std::thread_local! {
-    /// Has no destructor and no lazy start, so that the handler may read it.
-    static SAMPLER: Cell<*const Sampler> = const { Cell::new(ptr::null()) };
+/// A place in the list of samplers. Entries are reused and never freed, so the handler may walk
+/// the list at any time.
+struct Entry {
+    /// The thread that has it, or zero. Its release pairs with the next thread's claim.
+    owner: AtomicUsize,
+    /// Used only by that thread and its handler.
+    sampler: AtomicPtr<Sampler>,
+    next: OnceLock<&'static Entry>,
+}
+
+static SAMPLERS: Entry = Entry::vacant();
+
+impl Entry {
+    const fn vacant() -> Self {
+        Self {
+            owner: AtomicUsize::new(0),
+            sampler: AtomicPtr::new(ptr::null_mut()),
+            next: OnceLock::new(),
+        }
+    }
+
+    fn claim() -> &'static Self {
+        let (mut entry, thread) = (&SAMPLERS, this_thread());
+        let take = |entry: &Self| entry.owner.compare_exchange(0, thread, Acquire, Relaxed);
+        while entry.owner.load(Relaxed) != 0 || take(entry).is_err() {
+            entry = (entry.next).get_or_init(|| Box::leak(Box::new(Self::vacant())));
+        }
+        entry
+    }
+
+    /// The calling thread's samplers, some of which may be null. Async-signal-safe.
+    fn own_samplers() -> impl Iterator<Item = *mut Sampler> {
+        std::iter::successors(Some(&SAMPLERS), |entry| entry.next.get().copied())
+            .filter(|entry| entry.owner.load(Relaxed) == this_thread())
+            .map(|entry| entry.sampler.load(Acquire))
+    }
+}
+
+fn this_thread() -> usize {
+    // SAFETY: it has no precondition.
+    unsafe { libc::pthread_self() as usize }
 }
 
 /// The handler that ours replaced.
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 impl Sampler {
+    /// False if the program has added a seccomp filter, which may kill for the calls that sampling
+    /// needs. Container runtimes allow them. Async-signal-safe.
+    pub fn is_allowed() -> bool {
+        sandbox::may_read_files()
+    }
+
     /// Installs the handler, once for the life of the process.
     ///
     /// # Errors
@@ -128,21 +180,29 @@ impl Sampler {
         Ok((*OUTCOME.get_or_init(install))?)
     }
 
-    /// Answers requests on the calling thread while `f` runs.
+    /// Answers requests on the calling thread while `f` runs, if the handler is installed.
     pub fn serve<R>(&self, f: impl FnOnce() -> R) -> R {
-        struct Restore(*const Sampler);
-        impl Drop for Restore {
+        struct Vacate(&'static Entry);
+        impl Drop for Vacate {
             fn drop(&mut self) {
-                SAMPLER.set(self.0);
+                self.0.sampler.swap(ptr::null_mut(), Acquire);
+                self.0.owner.store(0, Release);
             }
         }
-        let _restore = Restore(SAMPLER.replace(self));
+        if PREVIOUS.get().is_none() {
+            return f();
+        }
+        let entry = Vacate(Entry::claim());
+        (entry.0.sampler).store(ptr::from_ref(self).cast_mut(), Release);
         f()
     }
 
     /// Asks `thread`, which is inside [`serve`](Self::serve), for its frames below the address
-    /// `floor`. An earlier answer must have been taken.
+    /// `floor`. An earlier answer must have been taken. Does nothing if sampling is not allowed.
     pub fn request(&self, thread: &Thread, floor: usize) {
+        if !Self::is_allowed() {
+            return;
+        }
         self.requested.store(Some(Box::new(Stack {
             taken: Instant::now(),
             floor,
@@ -182,15 +242,17 @@ impl fmt::Debug for Sampler {
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let errno = Errno::last_raw();
     // SAFETY: with `SA_SIGINFO` both pointers are valid, unless a handler that chains to this one
-    // passes null. `SAMPLER` is set only while `serve` borrows it, further up this stack.
+    // passes null. A sampler is listed only while `serve` borrows it, further up this stack.
     let ours = unsafe {
         let from_here = |info: &libc::siginfo_t| {
             info.si_code == libc::SI_TKILL && info.si_pid() == libc::getpid()
         };
         (info.as_ref().is_some_and(from_here))
-            .then(|| SAMPLER.get().as_ref())
+            .then(|| {
+                let mut samplers = Entry::own_samplers().filter_map(|sampler| sampler.as_ref());
+                samplers.find(|sampler| sampler.signalled.take())
+            })
             .flatten()
-            .filter(|sampler| sampler.signalled.take())
             .zip(context.cast::<libc::ucontext_t>().as_ref())
     };
     match (ours, PREVIOUS.get()) {

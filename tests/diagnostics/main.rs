@@ -3,9 +3,11 @@
 mod dump;
 mod environment;
 mod lines;
+mod sandbox;
 mod stalls;
 mod strict;
 mod support;
+mod threads;
 mod timeline;
 mod upkeep;
 

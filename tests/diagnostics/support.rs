@@ -129,6 +129,31 @@ impl Drop for Program {
     }
 }
 
+/// From now on, any of `calls` kills the process.
+pub fn forbid(calls: &[libc::c_long]) {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let filter = SeccompFilter::new(
+        calls.iter().map(|&call| (call, Vec::new())).collect(),
+        SeccompAction::Allow,
+        SeccompAction::KillProcess,
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    seccompiler::apply_filter_all_threads(&program).unwrap();
+}
+
+/// Runs `body` in a process that was loaded under a filter, as in a container.
+pub fn in_container(body: impl FnOnce()) {
+    const MARK: &str = "UNSTALL_TEST_CONTAINER";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    crate::common::in_own_process(&[], || {
+        forbid(&[libc::SYS_acct, libc::SYS_mincore]);
+        Program::start(&[(MARK, "1")], || {}).succeed();
+    });
+}
+
 /// In a [`Program`]: blocks until the test calls `finish`.
 pub fn wait_for_the_test() {
     std::io::stdin().read_to_end(&mut Vec::new()).unwrap();

@@ -153,6 +153,8 @@ impl Resolver {
             .release_at
             .take_if(|time| *time <= Instant::now())
             .is_some()
+            // Freeing this much can make glibc open a file.
+            && unstall_os::sandbox::may_read_files()
         {
             backtrace::clear_symbol_cache();
         }
@@ -166,6 +168,10 @@ impl Resolver {
         start: Instant,
         end: Instant,
     ) -> Vec<Frame> {
+        // Symbols are read from files.
+        if samples.is_empty() || !unstall_os::sandbox::may_read_files() {
+            return Vec::new();
+        }
         let mut stacks: Vec<_> = samples.iter().map(|stack| self.frames(stack)).collect();
         let mut weights = HashMap::new();
         let mut from = start;

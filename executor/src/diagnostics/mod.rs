@@ -10,6 +10,9 @@
 // - the `watchdog` thread looks at polls that have not returned;
 // - the `reporter` thread does all that may be slow: symbols, callbacks, stderr and files.
 //
+// Both block every signal. The reporter calls the thread start hook before its first callback or
+// `tracing` event, and the stop hook at its end.
+//
 // Sysmon only leaves a note of what it did, so none of this can delay a handoff.
 
 mod dump;

@@ -1,18 +1,19 @@
 //! An executor's diagnostics: their start and end, and the calls that the schedulers make.
 
 use std::panic::Location;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock, PoisonError, Weak};
 use std::task::Context;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
-use unstall_os::{Sampler, SignalFlag};
+use unstall_os::{Sampler, SignalFlag, sandbox, signals};
 use unstall_primitives::{Condvar, Mutex};
 
 use super::dump::Directory;
 use super::histogram::{Buckets, Stamp};
+use super::ledger::print;
 use super::recorder::{Activity, Record, Recorder};
 use super::reporter::Reporter;
 use super::strict::Strict;
@@ -34,6 +35,9 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 /// How long shutdown waits for one callback, subscriber or write, which may in turn be waiting for
 /// a lock that the dropping thread holds.
 const CALL_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The process is in `exit`, which must not wait for hooks or thread-local destructors.
+pub(super) static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// What every executor has.
 pub(crate) struct Diagnostics {
@@ -95,12 +99,19 @@ impl Diagnostics {
         if !options.needs_recorders() && options.schedtrace.is_none() {
             return Ok(());
         }
-        if options.lines() {
+        let is_sandboxed = !sandbox::may_read_files();
+        if is_sandboxed {
+            print(
+                "under the program's seccomp filter there are no lines, timelines or reports of \
+                 blocked polls",
+            );
+        }
+        if options.lines() && !is_sandboxed {
             Sampler::install().map_err(BuildError::os("prepare to read stacks"))?;
         }
         let dump_signal = options.dump_signal.map(SignalFlag::new).transpose();
         let dump_signal = dump_signal.map_err(BuildError::os("listen for the dump signal"))?;
-        let timeline = (options.timeline.as_deref())
+        let timeline = (options.timeline.as_deref().filter(|_| !is_sandboxed))
             .map(|path| Timeline::open(path, options.timeline_polls()));
         let observer = Observer::new(handle.id(), options.clone(), timeline.transpose()?);
         let observer = Arc::new(observer);
@@ -186,9 +197,8 @@ impl Observer {
         body: impl FnOnce(&Self) + Send + 'static,
     ) -> Result<(), BuildError> {
         let observer = Arc::clone(self);
-        let thread = thread::Builder::new()
-            .name(name.into())
-            .spawn(move || body(&observer));
+        let builder = thread::Builder::new().name(name.into());
+        let thread = signals::with_all_blocked(|| builder.spawn(move || body(&observer)));
         let thread = thread.map_err(BuildError::os("start a thread"))?;
         self.inbox.lock().threads.push(thread);
         Ok(())
@@ -299,7 +309,9 @@ impl Observer {
         }
         let threads = std::mem::take(&mut inbox.threads);
         drop(inbox);
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        if !EXITING.load(Relaxed) {
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+        }
     }
 }
 
@@ -313,6 +325,7 @@ fn close_at_exit(observer: &Arc<Observer>) {
         if PROCESS.get() != Some(&std::process::id()) {
             return;
         }
+        EXITING.store(true, Relaxed);
         let open = std::mem::take(&mut *OPEN.lock().unwrap_or_else(PoisonError::into_inner));
         let open: Vec<_> = open.iter().filter_map(Weak::upgrade).collect();
         let deadline = Instant::now() + EXIT_PATIENCE;

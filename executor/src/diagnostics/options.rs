@@ -115,8 +115,9 @@ impl Builder {
         self
     }
 
-    /// Calls `f` with every stall, on a thread of its own. If it falls 4,096 records behind, newer
-    /// ones are dropped and counted in [`Snapshot::stalls_dropped`](super::Snapshot::stalls_dropped).
+    /// Calls `f` with every stall, on a thread of its own that calls the thread hooks. If it falls
+    /// 4,096 records behind, newer ones are dropped and counted in
+    /// [`Snapshot::stalls_dropped`](super::Snapshot::stalls_dropped).
     pub fn on_stall(&mut self, f: impl Fn(&Stall) + Send + Sync + 'static) -> &mut Self {
         self.config.diagnostics.on_stall = Some(Arc::new(f));
         self

@@ -147,7 +147,9 @@ impl Recorder {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let mut now = Instant::now();
-        let record = self.judge(state, now, true, |then| unstall_os::sleeps_so_far() > then);
+        let record = self.judge(state, now, true, |then| {
+            unstall_os::sleeps_for_reports() > then
+        });
         if state.span.looks > 0 {
             state.samples.clear();
         }
@@ -163,7 +165,7 @@ impl Recorder {
                 .baseline
                 .is_none_or(|usage| now - usage.at > staleness)
             {
-                let usage = self.usage(unstall_os::sleeps_so_far());
+                let usage = self.usage(unstall_os::sleeps_for_reports());
                 (state.baseline, now) = (Some(usage), usage.at);
             }
         }

@@ -1,5 +1,6 @@
 //! The thread that does whatever may be slow: symbols, callbacks, stderr and the timeline's file.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use unstall_os::{Resident, SignalFlag};
 
 use super::frames::Resolver;
 use super::ledger::{Sink, print};
-use super::observer::Observer;
+use super::observer::{EXITING, Observer};
 use super::recorder::{Activity, Record};
 use super::{Stall, TaskState};
 use crate::handle::Handle;
@@ -55,6 +56,8 @@ pub(super) struct Reporter {
     dump_signal: Option<SignalFlag>,
     resolver: Resolver,
     started: Instant,
+    /// It has called the thread start hook.
+    is_prepared: Cell<bool>,
     /// The count of spans while nothing could happen, and whether that has been reported.
     standstill: Option<(u64, bool)>,
 }
@@ -74,6 +77,7 @@ impl Reporter {
             dump_signal,
             resolver: Resolver::default(),
             started: Instant::now(),
+            is_prepared: Cell::new(false),
             standstill: None,
         }
     }
@@ -124,6 +128,25 @@ impl Reporter {
         }
     }
 
+    /// Runs user code. The start hook waits until then, so that a healthy executor calls it only
+    /// for its workers.
+    fn call_user(&self, call: impl FnOnce()) {
+        if !self.is_prepared.replace(true) {
+            let hook = &self.handle.shared().config.on_start;
+            self.observer
+                .call_out(|| hook.iter().for_each(|hook| hook()));
+        }
+        self.observer.call_out(call);
+    }
+
+    fn call_sink(&self, sink: Sink, call: impl FnOnce()) {
+        if sink == Sink::Stderr {
+            self.observer.call_out(call);
+        } else {
+            self.call_user(call);
+        }
+    }
+
     fn label(&self) -> String {
         match self.handle.name() {
             Some(name) => format!("executor {} {name:?}", self.handle.id()),
@@ -138,7 +161,7 @@ impl Reporter {
             sink.ledger().enter(&stall, last);
         }
         if let Some(callback) = &self.observer.options.on_stall {
-            self.observer.call_out(|| callback(&stall));
+            self.call_user(|| callback(&stall));
         }
     }
 
@@ -148,7 +171,7 @@ impl Reporter {
         for sink in &self.sinks {
             let (notices, again) = sink.ledger().due(Instant::now());
             for notice in &notices {
-                self.observer.call_out(|| sink.tell(notice));
+                self.call_sink(*sink, || sink.tell(notice));
             }
             next = next.into_iter().chain(again).min();
         }
@@ -156,8 +179,9 @@ impl Reporter {
     }
 
     fn say(&self, text: &str) {
-        self.observer
-            .call_out(|| self.sinks.iter().for_each(|sink| sink.say(text)));
+        for sink in &self.sinks {
+            self.call_sink(*sink, || sink.say(text));
+        }
     }
 
     fn print(&self, text: &str) {
@@ -244,7 +268,7 @@ impl Reporter {
             ));
         }
         if let Some(callback) = &options.on_deadlock {
-            self.observer.call_out(|| callback(&dump));
+            self.call_user(|| callback(&dump));
         }
     }
 
@@ -262,14 +286,21 @@ impl Reporter {
 
 impl Drop for Reporter {
     fn drop(&mut self) {
+        let _entered = self.handle.enter();
         let dropped = self.observer.dropped.load(Relaxed);
         if dropped > 0 {
             self.say(&format!("{dropped} stalls came too fast to be reported"));
         }
         for sink in &self.sinks {
             let summary = sink.ledger().leave();
+            if let Some(summary) = summary {
+                self.call_sink(*sink, || sink.say(&summary));
+            }
+        }
+        if self.is_prepared.get() && !EXITING.load(Relaxed) {
+            let hook = &self.handle.shared().config.on_stop;
             self.observer
-                .call_out(|| summary.iter().for_each(|summary| sink.say(summary)));
+                .call_out(|| hook.iter().for_each(|hook| hook()));
         }
     }
 }

@@ -134,7 +134,12 @@ impl Timeline {
     }
 
     fn replace_file(&self, mut slices: Vec<Slice>) -> io::Result<()> {
+        let check_sandbox = || match unstall_os::sandbox::may_read_files() {
+            true => Ok(()),
+            false => Err(io::Error::other("the program has added a seccomp filter")),
+        };
         slices.sort_by_key(|slice| slice.start);
+        check_sandbox()?;
         let mut draft = self.path.clone().into_os_string();
         draft.push(format!(".{}.tmp", std::process::id()));
         let mut trace = Trace {
@@ -142,9 +147,10 @@ impl Timeline {
             start: self.start,
             tracks: BTreeMap::new(),
         };
-        let written = trace
-            .write(&slices)
-            .and_then(|()| fs::rename(&draft, &self.path));
+        let written = trace.write(&slices);
+        // Writing is slow, and a filter may have come meanwhile.
+        check_sandbox()?;
+        let written = written.and_then(|()| fs::rename(&draft, &self.path));
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 }

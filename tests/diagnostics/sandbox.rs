@@ -1,0 +1,47 @@
+//! Reports under seccomp filters.
+
+use crate::support::*;
+
+#[test]
+fn a_blocked_poll_is_reported_with_its_line_in_a_container() {
+    in_container(|| {
+        let (executor, records) = Records::of(one_thread().stall_lines(true));
+        executor.block_on(async { block() });
+        let stall = records.next();
+        assert_eq!(stall.kind, unstall::diagnostics::StallKind::Blocked);
+        assert!(stall.line().is_some(), "{stall}");
+    });
+}
+
+#[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
+fn every_report_survives_a_filter_that_comes_after_the_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let timeline = folder.path().join("trace.json");
+    let variables = [
+        ("UNSTALL_TIMELINE", timeline.to_str().unwrap()),
+        ("UNSTALL_SCHEDTRACE", "10ms"),
+    ];
+    let mut program = Program::start(&variables, || {
+        let (sender, lines) = std::sync::mpsc::channel();
+        // The reporter adds the filter, so it cannot be between a question and its call.
+        let on_stall = move |stall: &unstall::diagnostics::Stall| {
+            // Not `openat`: glibc reads a file when a thread first trims its heap.
+            forbid(&[
+                libc::SYS_tgkill,
+                libc::SYS_process_vm_readv,
+                libc::SYS_statx,
+            ]);
+            let _ = sender.send(stall.line().is_some());
+        };
+        let mut builder = one_thread();
+        builder.stall_lines(true).stall_threshold(THRESHOLD);
+        let executor = builder.on_stall(on_stall).build().unwrap();
+        executor.block_on(async { compute() });
+        lines.recv().unwrap();
+        executor.block_on(async { compute() });
+        drop(executor);
+        assert_eq!(lines.try_iter().last(), Some(false));
+    });
+    assert!(program.succeed().contains("has added a seccomp filter"));
+}
