@@ -207,7 +207,10 @@ impl Builder {
     fn resolve(&self, flavor: RuntimeFlavor) -> Result<Config, BuildError> {
         let mut config = self.config.clone();
         let single = flavor == RuntimeFlavor::CurrentThread;
-        let env = Environment::capture()?;
+        let env = Environment::capture();
+        if env.read(&settings::TRUST_SECCOMP)? == Some(true) {
+            unstall_os::sandbox::trust();
+        }
         config.diagnostics.resolve(&env)?;
         config.upkeep.resolve(&env)?;
         let mut procs = env.read(&settings::PROCS)?;
@@ -256,6 +259,7 @@ impl Builder {
         if let Some((name, _)) = counts.iter().find(|(_, count)| *count == 0) {
             return Err(BuildError::setting(name, 0, "at least 1"));
         }
+        crate::spin::prepare(config.procs);
         if config.io {
             unstall_netpoll::reserve_descriptors();
         }

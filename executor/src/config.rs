@@ -98,13 +98,6 @@ pub enum BuildError {
         /// What it accepts.
         expected: String,
     },
-    /// An environment variable starts with `UNSTALL_`, but is no setting.
-    Unknown {
-        /// The variable.
-        name: String,
-        /// The variables that are settings.
-        known: &'static [&'static str],
-    },
     /// The OS refused something that the executor needs.
     Os {
         /// What was being done.
@@ -141,13 +134,6 @@ impl fmt::Display for BuildError {
             } => {
                 write!(f, "{name} is {value:?}, but must be {expected}")
             }
-            Self::Unknown { name, known } => {
-                write!(
-                    f,
-                    "{name} is not a setting. The settings are {}",
-                    known.join(", ")
-                )
-            }
             Self::Os { doing, source } => write!(f, "could not {doing}: {source}"),
         }
     }
@@ -158,7 +144,7 @@ impl error::Error for BuildError {}
 impl From<BuildError> for io::Error {
     fn from(error: BuildError) -> Self {
         let kind = match &error {
-            BuildError::Setting { .. } | BuildError::Unknown { .. } => io::ErrorKind::InvalidInput,
+            BuildError::Setting { .. } => io::ErrorKind::InvalidInput,
             BuildError::Os { source, .. } => source.kind(),
         };
         // As text, so that `unwrap` prints the sentence.

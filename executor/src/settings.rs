@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::config::{BuildError, MAX_PROCS};
@@ -38,6 +40,7 @@ variables! {
     PROCS: usize = procs, PROC_COUNT;
     HANDOFF: bool = switch, SWITCH;
     MAX_BLOCKED_THREADS: usize = number, NUMBER;
+    TRUST_SECCOMP: bool = switch, SWITCH;
     CHAOS: u64 = number, NUMBER;
     STALLS: Stalls = stalls, STALL_FORMS;
     STALL_THRESHOLD: Duration = period, PERIOD;
@@ -60,9 +63,10 @@ pub(crate) const TOKIO_WORKER_THREADS: Variable<usize> = Variable {
 pub(crate) struct Environment(BTreeMap<&'static str, OsString>);
 
 impl Environment {
-    /// Fails on a name that is not ours, which is most likely a typing error.
-    pub(crate) fn capture() -> Result<Self, BuildError> {
-        let mut values = BTreeMap::new();
+    /// Warns of names that are not ours. They may be typing errors, but Kubernetes also makes such
+    /// names for a service that is called `unstall`.
+    pub(crate) fn capture() -> Self {
+        let (mut values, mut unknown) = (BTreeMap::new(), Vec::new());
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy();
             let mut known = NAMES.iter().chain([&TOKIO_WORKER_THREADS.name]);
@@ -72,13 +76,13 @@ impl Environment {
                 && !name.starts_with(FREE_PREFIX)
                 && !value.is_empty()
             {
-                return Err(BuildError::Unknown {
-                    name: name.into(),
-                    known: NAMES,
-                });
+                unknown.push(name.into_owned());
             }
         }
-        Ok(Self(values))
+        if !unknown.is_empty() {
+            warn_once(&unknown);
+        }
+        Self(values)
     }
 
     /// Reads a variable, ignoring surrounding spaces. An empty one counts as unset.
@@ -103,6 +107,16 @@ impl Environment {
     ) -> Result<(), BuildError> {
         *setting = setting.take().or(self.read(variable)?);
         Ok(())
+    }
+}
+
+fn warn_once(unknown: &[String]) {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    if !WARNED.swap(true, Relaxed) {
+        let (unknown, known) = (unknown.join(", "), NAMES.join(", "));
+        let line = format!("unstall: ignoring unknown {unknown}. The settings are {known}\n");
+        // `eprintln!` would panic if nobody reads stderr.
+        let _ = std::io::stderr().write_all(line.as_bytes());
     }
 }
 

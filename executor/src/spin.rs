@@ -3,13 +3,28 @@
 //! A sleep and its wake-up cost about 10 µs of CPU. A thread spins when its last wait was about
 //! that short, so a quiet or I/O-paced program never does.
 
-use std::sync::LazyLock;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_micros(20);
 
 /// On one CPU the awaited thread cannot run while we spin.
-static USEFUL: LazyLock<bool> = LazyLock::new(|| crate::config::cpus() > 1 && !cfg!(unstall_loom));
+static USEFUL: AtomicBool = AtomicBool::new(false);
+
+/// Finds out whether there is a second CPU. That reads files, so it is done when an executor is
+/// built, and under a seccomp filter the number of Ps has to stand for it.
+pub(crate) fn prepare(procs: usize) {
+    static COUNTED: Once = Once::new();
+    if cfg!(unstall_loom) || COUNTED.is_completed() {
+        return;
+    }
+    if unstall_os::sandbox::is_harmless() {
+        COUNTED.call_once(|| USEFUL.store(crate::config::cpus() > 1, Relaxed));
+    } else if procs > 1 {
+        USEFUL.store(true, Relaxed);
+    }
+}
 
 /// One waiter's recent luck.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +43,7 @@ impl Spinner {
 
     /// Notes how long after going to sleep the waiter was called.
     pub(crate) fn slept(&mut self, gap: Duration) {
-        if gap < LIMIT && *USEFUL {
+        if gap < LIMIT && USEFUL.load(Relaxed) {
             self.promising = self.doubt == 0;
             self.doubt = self.doubt.saturating_sub(1);
         }

@@ -3,7 +3,7 @@
 use std::thread;
 
 use nix::libc;
-use unstall_os::Thread;
+use unstall_os::{Thread, owns_resources};
 
 const RESET_ON_FORK: u64 = libc::SCHED_FLAG_RESET_ON_FORK as u64;
 
@@ -95,7 +95,7 @@ fn a_punctual_thread_passes_on_its_nice_value_but_not_its_slice() {
 #[test]
 fn a_child_that_sends_no_exit_signal_counts() {
     on_new_thread(|| {
-        assert!(!unstall_os::may_have_children());
+        assert_eq!(owns_resources(), Some(false));
         // SAFETY: this is `fork` without `SIGCHLD`, and the child does nothing but exit.
         let child = unsafe {
             match libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) {
@@ -103,11 +103,44 @@ fn a_child_that_sends_no_exit_signal_counts() {
                 child => child as libc::pid_t,
             }
         };
-        assert!(unstall_os::may_have_children());
-        assert!(!on_new_thread(unstall_os::may_have_children));
+        assert_eq!(owns_resources(), Some(true));
+        assert_eq!(on_new_thread(owns_resources), Some(false));
         // SAFETY: the status may be null.
         let reaped = unsafe { libc::waitpid(child, std::ptr::null_mut(), libc::__WALL) };
         assert_eq!(reaped, child);
-        assert!(!unstall_os::may_have_children());
+        assert_eq!(owns_resources(), Some(false));
+    });
+}
+
+#[test]
+fn a_thread_is_known_by_its_handle() {
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let handle = thread::spawn(move || {
+        let _ = released.recv();
+        (nix::unistd::gettid().as_raw(), Thread::current().id())
+    });
+    let id = Thread::of(&handle).unwrap().id();
+    drop(release);
+    assert_eq!(handle.join().unwrap(), (id, id));
+}
+
+#[test]
+fn the_user_of_an_io_uring_owns_it_until_it_is_closed() {
+    on_new_thread(|| {
+        let mut parameters = [0_u64; 15];
+        // SAFETY: `parameters` is as large as `io_uring_params`.
+        let ring = unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, &mut parameters) } as i32;
+        if ring < 0 {
+            return eprintln!("skipped: this system has no io_uring");
+        }
+        let (anywhere, flags) = (std::ptr::null_mut(), libc::MAP_SHARED);
+        // SAFETY: it maps the submission queue, at an address of the kernel's choice.
+        let queue = unsafe { libc::mmap(anywhere, 64, libc::PROT_READ, flags, ring, 0) };
+        assert_ne!(queue, libc::MAP_FAILED);
+        assert_eq!(owns_resources(), Some(true));
+        assert_eq!(on_new_thread(owns_resources), Some(false));
+        // SAFETY: both were made above, and are not used again.
+        unsafe { (libc::munmap(queue, 64), libc::close(ring)) };
+        assert_eq!(owns_resources(), Some(false));
     });
 }

@@ -1,4 +1,6 @@
 //! The Linux syscalls behind each kind of [`Stream`].
+//!
+//! tokio's streams call neither `recvmsg` nor `sendmsg`, so under a seccomp filter ours do not.
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -9,6 +11,7 @@ use std::os::unix::net::UnixStream;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
+use unstall_os::sandbox;
 
 use super::stream::{Received, Stream};
 use crate::io::ReadBuf;
@@ -38,6 +41,17 @@ fn message(iov: *mut libc::iovec, len: usize) -> libc::msghdr {
     message
 }
 
+#[inline]
+fn recv(socket: &impl AsRawFd, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+    // SAFETY: the kernel writes no more than `buf`.
+    let len =
+        count(unsafe { libc::recv(socket.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len(), 0) })?;
+    Ok(Received {
+        len,
+        stopped_early: false,
+    })
+}
+
 /// A stream socket. The two kinds differ only in how they receive.
 ///
 /// # Safety
@@ -51,22 +65,19 @@ pub(crate) unsafe trait StreamSocket: AsRawFd {
 unsafe impl StreamSocket for TcpStream {
     #[inline]
     fn receive(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
-        // SAFETY: the kernel writes no more than `buf`.
-        let len =
-            count(unsafe { libc::recv(self.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len(), 0) })?;
-        Ok(Received {
-            len,
-            stopped_early: false,
-        })
+        recv(self, buf)
     }
 }
 
-// SAFETY: `recvmsg` writes as many bytes as it returns.
+// SAFETY: `recv` and `recvmsg` write as many bytes as they return.
 unsafe impl StreamSocket for UnixStream {
     /// Ancillary data is a barrier that a read stops at (unix(7)). With no buffer to take it, the
     /// kernel drops it and says so with `MSG_CTRUNC`.
     #[inline]
     fn receive(&self, buf: &mut [MaybeUninit<u8>]) -> io::Result<Received> {
+        if !sandbox::is_harmless() {
+            return recv(self, buf);
+        }
         let mut iov = libc::iovec {
             iov_base: buf.as_mut_ptr().cast(),
             iov_len: buf.len(),
@@ -90,9 +101,9 @@ unsafe impl<S: StreamSocket> Stream for S {
     }
 
     fn read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        let mut message = message(bufs.as_mut_ptr().cast(), bufs.len());
+        let slices = bufs.len().min(libc::UIO_MAXIOV as usize) as libc::c_int;
         // SAFETY: an `IoSliceMut` is an `iovec`, and the kernel writes only where they point.
-        count(unsafe { libc::recvmsg(self.as_raw_fd(), &mut message, 0) })
+        count(unsafe { libc::readv(self.as_raw_fd(), bufs.as_mut_ptr().cast(), slices) })
     }
 
     #[inline]
@@ -122,7 +133,13 @@ unsafe impl<S: StreamSocket> Stream for S {
         }
         let message = message(bufs.as_ptr().cast_mut().cast(), bufs.len());
         // SAFETY: an `IoSlice` is an `iovec`, and the kernel only reads them and what they point to.
-        count(unsafe { libc::sendmsg(self.as_raw_fd(), &message, libc::MSG_NOSIGNAL) })
+        count(unsafe {
+            if sandbox::is_harmless() {
+                libc::sendmsg(self.as_raw_fd(), &message, libc::MSG_NOSIGNAL)
+            } else {
+                libc::writev(self.as_raw_fd(), message.msg_iov, message.msg_iovlen as _)
+            }
+        })
     }
 }
 

@@ -201,7 +201,6 @@ fn the_timeline_survives_a_kill() {
 #[test]
 fn a_bad_variable_is_named_with_its_valid_forms() {
     let cases = [
-        ("UNSTALL_STALL", "on", "UNSTALL_STALLS, "),
         ("UNSTALL_STALLS", "loud", "lines"),
         ("UNSTALL_STALLS", "off,lines", "lines"),
         ("UNSTALL_STALL_THRESHOLD", "5", "such as 500us"),
@@ -236,11 +235,9 @@ fn a_bad_builder_setting_is_named() {
 
 #[test]
 fn the_manual_lists_every_variable() {
-    in_own_process(&[("UNSTALL_HELP", "1")], || {
-        let error = Executor::new().unwrap_err().to_string();
-        for name in error.split_once("are ").unwrap().1.split(", ") {
-            let listed = include_str!("../../docs/settings.md").contains(&format!("`{name}`"));
-            assert!(listed, "{name}");
-        }
-    });
+    let warning = Program::start(&[("UNSTALL_HELP", "1")], || drop(Executor::new())).succeed();
+    for name in warning.trim().split_once("are ").unwrap().1.split(", ") {
+        let listed = include_str!("../../docs/settings.md").contains(&format!("`{name}`"));
+        assert!(listed, "{name}");
+    }
 }

@@ -49,6 +49,7 @@ fn bad_variables_are_named() {
     let procs = ["0", "-1", "two", "2.5", "99999"].map(|value| ("UNSTALL_PROCS", value));
     let others = [
         ("UNSTALL_HANDOFF", "maybe"),
+        ("UNSTALL_TRUST_SECCOMP", "docker"),
         ("UNSTALL_MAX_BLOCKED_THREADS", "lots"),
     ];
     for (name, value) in procs.into_iter().chain(others) {
@@ -59,6 +60,25 @@ fn bad_variables_are_named() {
                 "{error}"
             );
         });
+    }
+}
+
+#[test]
+fn unknown_variables_get_one_warning() {
+    if std::env::var_os("UNSTALL_PORT").is_some() {
+        return drop(every_kind());
+    }
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .env("UNSTALL_PORT", "tcp://127.0.0.1:80")
+        .env("UNSTALL_SERVICE_HOST", "127.0.0.1")
+        .output()
+        .unwrap();
+    let warning = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{warning}");
+    assert_eq!(warning.lines().count(), 1, "{warning}");
+    for name in ["UNSTALL_PORT", "UNSTALL_SERVICE_HOST", "UNSTALL_PROCS"] {
+        assert!(warning.contains(name), "{warning}");
     }
 }
 

@@ -7,6 +7,7 @@ mod descriptors;
 mod leaks;
 mod neighbours;
 mod quota;
+mod sandbox;
 mod shutdown;
 mod support;
 mod syscalls;

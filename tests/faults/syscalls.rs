@@ -7,7 +7,7 @@ use std::thread;
 
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::SeccompAction;
 use unstall::Executor;
 
 use crate::common::{OnDrop, current_thread, eventually, with_procs};
@@ -15,13 +15,7 @@ use crate::support::{MS, alone, beside_stalls, join, keep_time, work_out};
 
 /// From now on, `calls` fail with `errno` on every thread.
 fn refuse(calls: &[libc::c_long], errno: i32) {
-    let filter = SeccompFilter::new(
-        calls.iter().map(|&call| (call, Vec::new())).collect(),
-        SeccompAction::Allow,
-        SeccompAction::Errno(errno as u32),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    let program = crate::sandbox::filter(calls, SeccompAction::Errno(errno as u32));
     seccompiler::apply_filter_all_threads(&program).unwrap();
 }
 
@@ -41,6 +35,11 @@ fn it_works_without_membarrier() {
 #[test]
 fn it_works_without_time_slices() {
     works_without(&[libc::SYS_sched_setattr], libc::EPERM);
+}
+
+#[test]
+fn it_works_without_a_timerfd() {
+    works_without(&[libc::SYS_timerfd_create], libc::ENOSYS);
 }
 
 #[test]

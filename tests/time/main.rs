@@ -4,4 +4,6 @@
 
 #[cfg(feature = "test-util")]
 mod paused;
+#[cfg(feature = "test-util")]
+mod paused_threads;
 mod real_clock;

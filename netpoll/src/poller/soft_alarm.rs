@@ -125,3 +125,67 @@ impl SoftAlarm {
         self.deadline.saturating_add(HEAD_START).max(now + GRACE)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Nanos = 1_000_000;
+
+    #[test]
+    fn a_ticking_keeper_wakes_its_backup_once_in_a_grace_period() {
+        let mut alarm = SoftAlarm::new();
+        alarm.set(0, MS);
+        let (mut keeper, mut backup) = (alarm.enter(0, false), alarm.enter(0, false));
+        let mut backup_wakes = 0;
+        for now in (1..=1000).map(|tick| tick * MS) {
+            assert_eq!(keeper.until, now);
+            assert!(!alarm.leave(keeper) && alarm.take_due(now));
+            alarm.set(now, now + MS);
+            assert!(alarm.is_covered());
+            keeper = alarm.enter(now, false);
+            if backup.until <= now {
+                assert!(alarm.leave(backup));
+                backup = alarm.enter(now, false);
+                backup_wakes += 1;
+            }
+        }
+        assert_eq!(backup_wakes, 1000 * MS / GRACE);
+    }
+
+    #[test]
+    fn with_no_deadline_everybody_comes_to_sleep_for_good() {
+        let mut alarm = SoftAlarm::new();
+        alarm.set(0, MS);
+        assert!(!alarm.take_due(MS - 1) && alarm.take_due(MS) && !alarm.take_due(MS));
+        assert_eq!(alarm.enter(GRACE, true).until, NEVER);
+        assert_eq!(alarm.enter(GRACE, false).until, NEVER);
+        assert_eq!(alarm.enter_standby(GRACE, NEVER), NEVER);
+    }
+
+    /// One wake-up is all that the poller sends, and any sleeper may be the one to get it.
+    #[test]
+    fn waking_any_one_sleeper_covers_the_deadline() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut alarm, mut now) = (SoftAlarm::new(), 0);
+            for _ in 0..200 {
+                now += random.u64(..5 * MS);
+                alarm.take_due(now);
+                let any = random.choice(alarm.sleepers.clone());
+                match (random.u8(..3), any) {
+                    (0, _) => alarm.set(now, now + random.u64(1..100 * MS)),
+                    (1, Some(sleeper)) => _ = alarm.leave(sleeper),
+                    _ if alarm.sleepers.len() < 3 => _ = alarm.enter(now, false),
+                    _ => {}
+                }
+                if !alarm.is_covered() {
+                    let woken = random.choice(alarm.sleepers.clone()).unwrap();
+                    let was_backup = alarm.leave(woken);
+                    alarm.enter(now, was_backup);
+                    assert!(alarm.is_covered(), "seed {seed}: {alarm:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! A paused clock that other threads use too.
+
+use std::sync::mpsc;
+use std::thread;
+
+use unstall::Executor;
+use unstall::sync::oneshot;
+use unstall::time::{Duration, Instant, sleep};
+
+#[test]
+fn a_timer_from_another_thread_wakes_the_idle_executor() {
+    const MINUTE: Duration = Duration::from_secs(60);
+    let mut builder = Executor::builder();
+    let executor = builder.current_thread().start_paused(true).build().unwrap();
+    let (handle, metrics) = (executor.handle().clone(), executor.metrics());
+    let (stop, stopped) = oneshot::channel::<()>();
+    thread::spawn(move || executor.block_on(stopped));
+
+    let (report, reports) = mpsc::channel();
+    thread::spawn(move || {
+        let _entered = handle.enter();
+        for _ in 0..3 {
+            while metrics.worker_park_unpark_count(0) % 2 == 0 {
+                thread::yield_now();
+            }
+            let start = Instant::now();
+            futures::executor::block_on(sleep(MINUTE));
+            report.send(start.elapsed()).unwrap();
+        }
+    });
+    // Upkeep wakes an executor that has just been used, but not for a third time.
+    for _ in 0..3 {
+        assert_eq!(reports.recv_timeout(MINUTE), Ok(MINUTE));
+    }
+    drop(stop);
+}
