@@ -13,13 +13,16 @@ use std::{io, mem};
 
 use unstall_executor::{JoinHandle, spawn_blocking};
 
-use super::on_pool;
-use crate::io::offload::job_failed;
+use super::{backlog, on_pool};
+use crate::io::offload::{OwedYield, job_failed};
 
 /// How many entries the first trip to the pool fetches. Each later trip doubles it, up to `MOST`,
 /// so a glance at a huge directory is cheap and a walk through it makes few trips.
 const FEWEST: usize = 32;
 const MOST: usize = 512;
+
+/// How many entries a task may take without yielding.
+const PER_TURN: usize = 32;
 
 /// Creates directories with chosen options.
 #[derive(Debug, Default)]
@@ -68,6 +71,8 @@ pub async fn read_dir(path: impl AsRef<Path>) -> io::Result<ReadDir> {
 pub struct ReadDir {
     fetched: VecDeque<io::Result<DirEntry>>,
     rest: Rest,
+    taken: usize,
+    owed: OwedYield,
 }
 
 #[derive(Debug)]
@@ -88,7 +93,12 @@ impl ReadDir {
             let batch = MOST.min(2 * batch);
             Rest::Unfetched { listing, batch }
         };
-        Self { fetched, rest }
+        Self {
+            fetched,
+            rest,
+            taken: 0,
+            owed: OwedYield::default(),
+        }
     }
 
     /// Yields the next entry, or `None` after the last.
@@ -113,6 +123,9 @@ impl ReadDir {
                 break;
             }
         }
+        ready!(self.owed.poll_pay(cx));
+        self.taken += 1;
+        self.owed.set(self.taken % PER_TURN == 0);
         Poll::Ready(self.fetched.pop_front().transpose())
     }
 }
@@ -152,7 +165,7 @@ impl DirEntry {
     /// Describes the entry, without following a symbolic link.
     pub async fn metadata(&self) -> io::Result<Metadata> {
         let entry = Arc::clone(&self.std);
-        on_pool(move || entry.metadata()).await
+        on_pool(move || backlog::caught_up(|| entry.metadata())).await
     }
 
     /// The kind of the entry, without following a symbolic link.

@@ -11,13 +11,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 
-use unstall_executor::coop;
+use unstall_executor::{is_shut_down, yield_now};
+use unstall_os::sandbox::is_harmless;
 
+use super::backlog::{self, Identity};
+use super::inode::Inode;
+use super::loss::Loss;
 use super::path_ops::cached_or_on_pool;
 use super::sys::{self, Cached, INLINE_LIMIT};
-use super::{FileTimes, OpenOptions, on_pool, spend_budget};
+use super::{FileTimes, OpenOptions, on_pool};
 use crate::io::chunk::MAX_CHUNK;
-use crate::io::offload::{Kind, Offload};
+use crate::io::offload::{Kind, Offload, OwedYield, write_out};
 use crate::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 use crate::sync::{Mutex, MutexGuard, RwLock};
 
@@ -25,9 +29,15 @@ use crate::sync::{Mutex, MutexGuard, RwLock};
 ///
 /// A write returns once its bytes are queued on the blocking pool. Its error comes with the next
 /// write, flush or sync, so flush before dropping the file: the write still happens otherwise, but
-/// nobody learns when or whether. Every other operation waits for the writes before it.
+/// nobody learns whether it failed. Every other operation waits for the writes before it, through
+/// whichever `File` they were made.
+///
+/// Once bytes have failed to reach the file, every flush and sync fails, on its clones too, until
+/// [`set_len`](Self::set_len) cuts the file off before them. Later writes are still made.
 pub struct File {
     std: Arc<fs::File>,
+    identity: Arc<Identity>,
+    loss: Arc<Loss>,
     /// Locked only by the methods that take `&self`.
     state: Mutex<State>,
     max_buf_size: usize,
@@ -41,15 +51,24 @@ struct State {
     offload: Offload,
     /// Where the latest seek ended.
     position: u64,
-    /// The file [is local](sys::is_local), and its position is not shared with another descriptor,
-    /// whose slow read would hold the kernel's lock on it.
-    local: bool,
+    /// The file [is local](sys::local_inode), and its position is not shared with another
+    /// descriptor, whose slow read would hold the kernel's lock on it.
+    local: Option<Inode>,
+    /// Before a read that may skip the pool, and after a seek that did.
+    owed_by_read: OwedYield,
+    owed_by_seek: OwedYield,
     nowait_refused: bool,
     /// Shared by the jobs of `File::beside`, which outlive their callers if those are cancelled.
     side_jobs: Option<Arc<RwLock<()>>>,
 }
 
 impl State {
+    /// Whether a call may skip the pool.
+    fn may_skip_pool(&self) -> bool {
+        self.local
+            .is_some_and(|inode| !is_shut_down() && !backlog::is_behind(inode))
+    }
+
     /// Drops the bytes that a cancelled read left, and returns the offset that takes the kernel's
     /// position back to the caller's.
     fn discard_unread(&mut self) -> i64 {
@@ -71,6 +90,21 @@ impl State {
     }
 }
 
+/// A file, as a job on the pool holds it.
+struct ForJob(Arc<fs::File>, Arc<Identity>);
+
+impl ForJob {
+    fn new(file: &Arc<fs::File>, identity: &Arc<Identity>) -> Self {
+        Self(Arc::clone(file), Arc::clone(identity))
+    }
+
+    /// Blocks until the file has every write accepted so far.
+    fn caught_up(&self) -> &fs::File {
+        self.1.catch_up(&self.0);
+        &self.0
+    }
+}
+
 fn step_back(mut file: &fs::File, offset: i64) -> io::Result<()> {
     // Without this check a pipe would fail, since it cannot seek at all.
     if offset == 0 {
@@ -83,7 +117,8 @@ fn step_back(mut file: &fs::File, offset: i64) -> io::Result<()> {
 impl File {
     /// Opens a file for reading.
     pub async fn open(path: impl AsRef<Path>) -> io::Result<File> {
-        let cached = |path: &Path| Ok(sys::open(path)?.map(|file| Self::new(file, true)));
+        let cached =
+            |path: &Path| Some(sys::open(path)?.map(|(file, inode)| Self::new(file, Some(inode))));
         cached_or_on_pool(path, cached, |path| fs::File::open(path).map(Self::examine)).await
     }
 
@@ -110,22 +145,30 @@ impl File {
 
     /// Takes over an open file. All its operations use the blocking pool.
     pub fn from_std(std: fs::File) -> File {
-        Self::new(std, false)
+        Self::new(std, None)
     }
 
     /// Wraps a file that has just been opened. May block.
     pub(super) fn examine(std: fs::File) -> File {
-        let local = sys::is_local(&std);
+        let local = sys::local_inode(&std);
         Self::new(std, local)
     }
 
-    fn new(std: fs::File, local: bool) -> File {
-        let state = State {
+    /// Learns the file's inode ahead of its first write. May block.
+    pub(super) fn identify(&self) {
+        self.identity.learn(&self.std);
+    }
+
+    fn new(std: fs::File, local: Option<Inode>) -> File {
+        let mut state = State {
             local,
             ..State::default()
         };
+        state.owed_by_read.set(true);
         File {
             std: Arc::new(std),
+            identity: Arc::new(local.map(Identity::known).unwrap_or_default()),
+            loss: Arc::default(),
             state: Mutex::new(state),
             max_buf_size: MAX_CHUNK,
         }
@@ -149,14 +192,19 @@ impl File {
         drop(state);
         let share = side_jobs.read_owned().await;
         // A tuple drops its fields in order, so the share outlasts the reference to the file.
-        let held = (Arc::clone(&self.std), share);
-        on_pool(move || call(&{ held }.0)).await
+        let held = (ForJob::new(&self.std, &self.identity), share);
+        on_pool(move || call({ held }.0.caught_up())).await
     }
 
     async fn sync(&self, call: fn(&fs::File) -> io::Result<()>) -> io::Result<()> {
         let mut state = self.settled().await;
         poll_fn(|cx| state.offload.poll_flush(cx)).await?;
-        self.beside(state, call).await
+        let loss = Arc::clone(&self.loss);
+        self.beside(state, move |file| {
+            call(file).inspect_err(|error| loss.note_failed_sync(error))?;
+            loss.check()
+        })
+        .await
     }
 
     /// Waits until the contents and the metadata are on the storage device.
@@ -172,10 +220,17 @@ impl File {
     /// Cuts the file to `size` bytes, or pads it with zeros. The position does not move.
     pub async fn set_len(&self, size: u64) -> io::Result<()> {
         let mut state = self.settled().await;
-        let (file, back) = (Arc::clone(&self.std), state.discard_unread());
+        let (file, back) = (
+            ForJob::new(&self.std, &self.identity),
+            state.discard_unread(),
+        );
+        let loss = Arc::clone(&self.loss);
         state.offload.start(Kind::Resize, move |_| {
-            step_back(&file, back)?;
-            file.set_len(size).map(|()| size)
+            let file = file.caught_up();
+            step_back(file, back)?;
+            file.set_len(size)?;
+            loss.note_resize(size);
+            Ok(size)
         });
         let resized = poll_fn(|cx| state.poll_settle(cx, Kind::Resize)).await;
         resized.map(drop)
@@ -184,9 +239,11 @@ impl File {
     /// Describes the file.
     pub async fn metadata(&self) -> io::Result<Metadata> {
         let state = self.settled().await;
-        if state.local {
-            spend_budget().await;
-            return self.std.metadata();
+        if state.may_skip_pool() {
+            drop(state);
+            let about = self.std.metadata();
+            yield_now().await;
+            return about;
         }
         self.beside(state, fs::File::metadata).await
     }
@@ -195,8 +252,10 @@ impl File {
     /// both use the blocking pool for everything.
     pub async fn try_clone(&self) -> io::Result<File> {
         let mut state = self.settled().await;
-        state.local = false;
+        state.local = None;
         let mut clone = Self::from_std(self.beside(state, fs::File::try_clone).await?);
+        clone.identity = Arc::clone(&self.identity);
+        clone.loss = Arc::clone(&self.loss);
         clone.max_buf_size = self.max_buf_size;
         Ok(clone)
     }
@@ -269,11 +328,16 @@ impl AsyncRead for File {
                 state.offload.chunk.deliver(buf);
                 return Poll::Ready(Ok(()));
             }
-            if state.local && !state.nowait_refused && len <= INLINE_LIMIT {
-                let budget = ready!(coop::poll_proceed(cx));
-                match sys::read_cached(&this.std, buf.initialize_unfilled_to(len))? {
+            if !state.nowait_refused && len <= INLINE_LIMIT && state.may_skip_pool() {
+                ready!(state.owed_by_read.poll_pay(cx));
+                state.owed_by_read.set(true);
+                let cached = if is_harmless() {
+                    sys::read_cached(&this.std, buf.initialize_unfilled_to(len))?
+                } else {
+                    Cached::Unsupported
+                };
+                match cached {
                     Cached::Read(count) => {
-                        budget.made_progress();
                         buf.advance(count);
                         return Poll::Ready(Ok(()));
                     }
@@ -281,9 +345,9 @@ impl AsyncRead for File {
                     Cached::Unsupported => state.nowait_refused = true,
                 }
             }
-            let file = Arc::clone(&this.std);
+            let file = ForJob::new(&this.std, &this.identity);
             state.offload.start(Kind::Read, move |chunk| {
-                chunk.read_from(&*file, len).map(|()| 0)
+                chunk.read_from(file.caught_up(), len).map(|()| 0)
             });
         }
     }
@@ -301,11 +365,14 @@ impl AsyncSeek for File {
         let back = state.discard_unread();
         let seek =
             move |mut file: &fs::File| step_back(file, back).and_then(|()| file.seek(position));
-        if state.local {
+        if state.may_skip_pool() {
             state.position = seek(&this.std)?;
+            state.owed_by_seek.set(true);
         } else {
-            let file = Arc::clone(&this.std);
-            state.offload.start(Kind::Seek, move |_| seek(&file));
+            let file = ForJob::new(&this.std, &this.identity);
+            state
+                .offload
+                .start(Kind::Seek, move |_| seek(file.caught_up()));
         }
         Ok(())
     }
@@ -313,9 +380,7 @@ impl AsyncSeek for File {
     fn poll_complete(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<u64>> {
         let state = self.get_mut().state.get_mut();
         ready!(state.poll_settle(cx, Kind::Seek))?;
-        if state.local {
-            ready!(coop::poll_proceed(cx)).made_progress();
-        }
+        ready!(state.owed_by_seek.poll_pay(cx));
         Poll::Ready(Ok(state.position))
     }
 }
@@ -337,10 +402,15 @@ impl AsyncWrite for File {
         let this = self.get_mut();
         let state = this.state.get_mut();
         ready!(state.offload.poll_flush(cx))?;
-        let (file, back) = (Arc::clone(&this.std), state.discard_unread());
-        let write =
-            move |bytes: &[u8]| step_back(&file, back).and_then(|()| (&*file).write_all(bytes));
-        Poll::Ready(state.offload.start_write(bufs, this.max_buf_size, write))
+        let (file, loss) = (Arc::clone(&this.std), Arc::clone(&this.loss));
+        let back = state.discard_unread();
+        let write = move |bytes: &[u8]| {
+            let written = step_back(&file, back).and_then(|()| (&*file).write_all(bytes));
+            written.inspect_err(|error| loss.note_failed_write(error, &file))
+        };
+        let prepare =
+            |chunk| backlog::accept(&this.std, &this.identity, move || write_out(chunk, write));
+        Poll::Ready(state.offload.start_write(bufs, this.max_buf_size, prepare))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -348,7 +418,9 @@ impl AsyncWrite for File {
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.get_mut().state.get_mut().offload.poll_flush(cx)
+        let this = self.get_mut();
+        ready!(this.state.get_mut().offload.poll_flush(cx))?;
+        Poll::Ready(this.loss.check())
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

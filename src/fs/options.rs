@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use super::{File, on_pool};
+use super::inode::Links;
+use super::{File, backlog, on_pool};
 
 /// How to open a [`File`]. The rules are those of [`std::fs::OpenOptions`].
 #[derive(Clone, Debug)]
@@ -50,7 +51,15 @@ impl OpenOptions {
     /// Opens `path` with these options.
     pub async fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let (options, path) = (self.0.clone(), path.as_ref().to_owned());
-        on_pool(move || options.open(path).map(File::examine)).await
+        on_pool(move || {
+            // It may empty the file.
+            backlog::catch_up(&path, Links::Follow);
+            options
+                .open(path)
+                .map(File::examine)
+                .inspect(File::identify)
+        })
+        .await
     }
 }
 

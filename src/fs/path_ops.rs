@@ -5,9 +5,12 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use castaway::cast;
+use unstall_executor::{is_shut_down, yield_now};
 
+use super::backlog::{catch_up, caught_up};
+use super::inode::Links::{Follow, Keep};
+use super::on_pool;
 use super::sys::{self, Attempt, Contents};
-use super::{on_pool, spend_budget};
 
 /// Tries `cached` in this poll, and if it declines runs `blocking` on the pool.
 pub(super) async fn cached_or_on_pool<T: Send + 'static>(
@@ -15,14 +18,16 @@ pub(super) async fn cached_or_on_pool<T: Send + 'static>(
     cached: impl FnOnce(&Path) -> Attempt<T>,
     blocking: impl FnOnce(PathBuf) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    spend_budget().await;
-    let declined = match cached(path.as_ref()) {
-        Ok(outcome) => return outcome,
-        Err(declined) => declined,
-    };
+    // Neither the panic outside an executor nor the error after shutdown depends on the caches.
+    let attempt = (!is_shut_down()).then(|| cached(path.as_ref())).flatten();
+    if let Some(outcome) = attempt {
+        // The caller's timeouts and neighbours get the turn that a trip to the pool would give them.
+        yield_now().await;
+        return outcome;
+    }
     let path = path.as_ref().to_owned();
     on_pool(move || {
-        declined.learn();
+        sys::learn_support();
         blocking(path)
     })
     .await
@@ -30,12 +35,14 @@ pub(super) async fn cached_or_on_pool<T: Send + 'static>(
 
 /// Describes what `path` leads to, following symbolic links.
 pub async fn metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
-    cached_or_on_pool(path, sys::metadata, fs::metadata).await
+    let blocking = |path| caught_up(|| fs::metadata(&path));
+    cached_or_on_pool(path, sys::metadata, blocking).await
 }
 
 /// Like [`metadata`], but describes a symbolic link itself.
 pub async fn symlink_metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
-    cached_or_on_pool(path, sys::symlink_metadata, fs::symlink_metadata).await
+    let blocking = |path| caught_up(|| fs::symlink_metadata(&path));
+    cached_or_on_pool(path, sys::symlink_metadata, blocking).await
 }
 
 /// Whether `path` leads to anything. A broken symbolic link does not. It is an error if that
@@ -63,12 +70,15 @@ async fn read_as<T: Send + 'static>(
     decode: impl Fn(Vec<u8>) -> io::Result<T> + Copy + Send + 'static,
 ) -> io::Result<T> {
     let cached = move |path: &Path| {
-        Ok(sys::read(path)?.and_then(|contents| match contents {
+        Some(sys::read(path)?.and_then(|contents| match contents {
             Contents::Whole(bytes) => decode(bytes).map(Ok),
             Contents::Unread(file) => Ok(Err(file)),
         }))
     };
-    let blocking = move |path| decode(fs::read(path)?).map(Ok);
+    let blocking = move |path: PathBuf| {
+        catch_up(&path, Follow);
+        decode(fs::read(path)?).map(Ok)
+    };
     let mut unread = match cached_or_on_pool(path, cached, blocking).await? {
         Ok(decoded) => return Ok(decoded),
         Err(file) => file,
@@ -88,22 +98,35 @@ pub async fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Re
     let bytes = cast!(contents, Vec<u8>)
         .or_else(|other| cast!(other, String).map(String::into_bytes))
         .unwrap_or_else(|other| other.as_ref().to_vec());
-    on_pool(move || fs::write(path, bytes)).await
+    on_pool(move || {
+        catch_up(&path, Follow);
+        fs::write(path, bytes)
+    })
+    .await
 }
 
 /// Sets the permissions of what `path` leads to.
 pub async fn set_permissions(path: impl AsRef<Path>, perm: Permissions) -> io::Result<()> {
     let path = path.as_ref().to_owned();
-    on_pool(move || fs::set_permissions(path, perm)).await
+    on_pool(move || {
+        catch_up(&path, Follow);
+        fs::set_permissions(path, perm)
+    })
+    .await
 }
 
-/// Defines functions that pass their paths to a blocking function on the pool.
+/// Defines functions that pass their paths to a blocking function on the pool. A path that says
+/// what it does with links first waits for the writes to its file.
 macro_rules! always_on_pool {
-    ($($(#[$doc:meta])* $name:ident($($path:ident),+) -> $value:ty = $blocking:path;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($($path:ident $(: $links:ident)?),+) -> $value:ty = $blocking:path;)*) => {$(
         $(#[$doc])*
         pub async fn $name($($path: impl AsRef<Path>),+) -> io::Result<$value> {
             $(let $path = $path.as_ref().to_owned();)+
-            on_pool(move || $blocking($($path),+)).await
+            on_pool(move || {
+                $($(catch_up(&$path, $links);)?)+
+                $blocking($($path),+)
+            })
+            .await
         }
     )*};
 }
@@ -112,13 +135,13 @@ always_on_pool! {
     /// The absolute form of `path`, with no `.`, `..` or symbolic link in it.
     canonicalize(path) -> PathBuf = fs::canonicalize;
     /// Gives `to` the contents and permissions of `from`, and yields the number of bytes.
-    copy(from, to) -> u64 = fs::copy;
+    copy(from: Follow, to: Follow) -> u64 = fs::copy;
     /// Creates a directory whose parent exists.
     create_dir(path) -> () = fs::create_dir;
     /// Creates a directory and its parents, where they are missing.
     create_dir_all(path) -> () = fs::create_dir_all;
     /// Makes `link` another name for the file `original`.
-    hard_link(original, link) -> () = fs::hard_link;
+    hard_link(original: Keep, link) -> () = fs::hard_link;
     /// The path that a symbolic link holds.
     read_link(path) -> PathBuf = fs::read_link;
     /// Removes an empty directory.
@@ -126,9 +149,9 @@ always_on_pool! {
     /// Removes a directory and everything in it, following no symbolic link.
     remove_dir_all(path) -> () = fs::remove_dir_all;
     /// Removes one name of a file.
-    remove_file(path) -> () = fs::remove_file;
+    remove_file(path: Keep) -> () = fs::remove_file;
     /// Moves a file or directory within its mount, replacing `to` if it exists.
-    rename(from, to) -> () = fs::rename;
+    rename(from: Keep, to) -> () = fs::rename;
     /// Makes `link` a symbolic link to `original`.
     symlink(original, link) -> () = std::os::unix::fs::symlink;
 }

@@ -7,12 +7,10 @@
 use std::io::{self, IoSlice};
 use std::mem;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
-use unstall_executor::{
-    JoinError, JoinHandle, coop, is_shutdown_error, spawn_blocking, spawn_mandatory_blocking,
-};
+use unstall_executor::{JoinError, JoinHandle, coop, is_shutdown_error, spawn_mandatory_blocking};
 
 use super::chunk::Chunk;
 
@@ -45,13 +43,44 @@ pub(crate) fn job_failed(_: JoinError) -> io::Error {
     io::Error::other("background task failed")
 }
 
+/// A yield that stands in for a trip to the pool, so that the caller's timeouts and neighbours get
+/// their turn even when the answer is at hand.
+#[derive(Debug, Default)]
+pub(crate) struct OwedYield(bool);
+
+impl OwedYield {
+    pub(crate) fn set(&mut self, owed: bool) {
+        self.0 = owed;
+    }
+
+    /// Yields once, if that is owed.
+    #[inline]
+    pub(crate) fn poll_pay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if mem::take(&mut self.0) {
+            return pin!(coop::yield_now()).poll(cx);
+        }
+        Poll::Ready(())
+    }
+}
+
+/// Passes the bytes of `chunk` to `write`, and empties it.
+pub(crate) fn write_out(
+    mut chunk: Chunk,
+    write: impl FnOnce(&[u8]) -> io::Result<()>,
+) -> (Chunk, Outcome) {
+    let outcome = write(chunk.unread());
+    chunk.reset();
+    (chunk, outcome.map(|()| 0))
+}
+
 impl Offload {
     #[cfg(feature = "fs")]
     pub(crate) fn is_busy(&self) -> bool {
         self.job.is_some()
     }
 
-    /// Starts a job. The last one must have been [settled](Self::poll_settle).
+    /// Starts a job that is not a write. The last one must have been [settled](Self::poll_settle).
+    #[cfg(feature = "fs")]
     pub(crate) fn start(
         &mut self,
         kind: Kind,
@@ -63,12 +92,7 @@ impl Offload {
             let outcome = work(&mut chunk);
             (chunk, outcome)
         };
-        let handle = match kind {
-            // The caller has been told that these bytes are written.
-            Kind::Write => spawn_mandatory_blocking(job),
-            _ => spawn_blocking(job),
-        };
-        self.job = Some((kind, handle));
+        self.job = Some((kind, unstall_executor::spawn_blocking(job)));
     }
 
     /// Waits until no job is running, and yields the outcome of the one that was. That of a write
@@ -103,24 +127,23 @@ impl Offload {
         Poll::Ready(self.write_error.take().map_or(Ok(()), Err))
     }
 
-    /// Copies up to `limit` bytes of `slices`, starts `write` on them, and returns their number.
-    /// The last job must have been [flushed](Self::poll_flush). Fails only after shutdown.
-    pub(crate) fn start_write(
+    /// Copies up to `limit` bytes of `slices`, starts the job that `prepare` makes of them, and
+    /// returns their number. The last job must have been [flushed](Self::poll_flush). Fails only
+    /// after shutdown.
+    pub(crate) fn start_write<J: FnOnce() -> (Chunk, Outcome) + Send + 'static>(
         &mut self,
         slices: &[IoSlice<'_>],
         limit: usize,
-        write: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static,
+        prepare: impl FnOnce(Chunk) -> J,
     ) -> io::Result<usize> {
         let bytes = self.chunk.reset();
         for slice in slices {
             bytes.extend_from_slice(&slice[..slice.len().min(limit - bytes.len())]);
         }
         let taken = bytes.len();
-        self.start(Kind::Write, |chunk| {
-            let outcome = write(chunk.unread());
-            chunk.reset();
-            outcome.map(|()| 0)
-        });
+        let job = prepare(mem::take(&mut self.chunk));
+        // Mandatory, because the caller is told that these bytes are written.
+        self.job = Some((Kind::Write, spawn_mandatory_blocking(job)));
         // A pool that is shut down drops the job on the spot, and no later call may come to say so.
         if self.job.as_ref().is_some_and(|(_, job)| job.is_finished()) {
             let mut cx = Context::from_waker(Waker::noop());

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use super::AsyncWrite;
 use super::chunk::MAX_CHUNK;
-use super::offload::Offload;
+use super::offload::{Offload, OwedYield, write_out};
 
 macro_rules! output_stream {
     ($type:ident, $function:ident, $name:literal) => {
@@ -21,6 +21,8 @@ macro_rules! output_stream {
         pub struct $type {
             std: io::$type,
             offload: Offload,
+            /// By the flush after a write.
+            owed: OwedYield,
         }
 
         #[doc = concat!("Makes a new handle to the process's ", $name, ".")]
@@ -28,6 +30,7 @@ macro_rules! output_stream {
             $type {
                 std: io::$function(),
                 offload: Offload::default(),
+                owed: OwedYield::default(),
             }
         }
 
@@ -43,13 +46,18 @@ macro_rules! output_stream {
                     let mut stream = io::$function().lock();
                     stream.write_all(bytes).and_then(|()| stream.flush())
                 };
-                Poll::Ready(
-                    self.offload
-                        .start_write(&[IoSlice::new(buf)], MAX_CHUNK, write),
-                )
+                let prepare = |chunk| move || write_out(chunk, write);
+                self.owed.set(true);
+                let slices = [IoSlice::new(buf)];
+                Poll::Ready(self.offload.start_write(&slices, MAX_CHUNK, prepare))
             }
 
             fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+                if self.offload.poll_settle(cx).is_pending() {
+                    self.owed.set(false);
+                    return Poll::Pending;
+                }
+                ready!(self.owed.poll_pay(cx));
                 self.offload.poll_flush(cx)
             }
 

@@ -3,25 +3,18 @@
 use std::collections::BTreeSet;
 use std::io::{Cursor, ErrorKind};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::fs::{Advice, CWD, FileType, Mode, fadvise, mknodat};
-use tempfile::TempDir;
 use unstall::fs::{self, File};
 use unstall::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use unstall::time::timeout;
 
-use crate::support::{poll_once, random_bytes, random_seek, run};
+use crate::support::{poll_once, random_bytes, random_seek, run, scratch};
 
-fn scratch() -> (TempDir, PathBuf) {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("file");
-    (dir, path)
-}
-
-/// The first call that meets a mount goes to the pool, so each is made several times.
+/// The first call that is made goes to the pool, so each is made several times.
 async fn assert_agrees_with_std(path: &Path) {
     fn kind<T>(result: std::io::Result<T>) -> Result<T, ErrorKind> {
         result.map_err(|error| error.kind())
@@ -161,7 +154,7 @@ fn a_failed_write_is_reported_by_the_next_flush_or_sync() {
         assert!(read_only.flush().await.is_err());
         read_only.write_all(b"lost").await.unwrap();
         assert!(read_only.sync_all().await.is_err());
-        read_only.flush().await.unwrap();
+        assert!(read_only.flush().await.is_err());
     });
 }
 

@@ -9,6 +9,8 @@
 ))]
 
 mod adapters;
+mod file_order;
+mod file_routes;
 mod files;
 mod join_set;
 mod macros;

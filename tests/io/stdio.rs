@@ -1,21 +1,18 @@
 //! The standard streams. A test that needs them to itself runs half in a child process.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use unstall::io::{AsyncReadExt, AsyncWriteExt, stderr, stdin};
 
-use crate::support::{poll_once, run};
+use crate::support::{child_for, poll_once, run};
 
 /// In the child, runs `body` and returns `None`. In the parent, starts the child.
 fn in_child(test: &str, body: impl Future<Output = ()>) -> Option<Child> {
-    const MARK: &str = "UNSTALL_TEST_CHILD";
-    if std::env::var_os(MARK).is_some() {
+    let Some(mut command) = child_for(test) else {
         run(body);
         return None;
-    }
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", test]).env(MARK, "1");
+    };
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

@@ -13,6 +13,23 @@ pub fn run<F: Future>(future: F) -> F::Output {
     executor.block_on(future)
 }
 
+/// A path that is free, in a directory that lasts as long as the guard.
+pub fn scratch() -> (tempfile::TempDir, std::path::PathBuf) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("file");
+    (dir, path)
+}
+
+/// The command that runs `test` alone in a child process, or `None` in that child.
+pub fn child_for(test: &str) -> Option<std::process::Command> {
+    const MARK: &str = "UNSTALL_TEST_CHILD";
+    std::env::var_os(MARK).is_none().then(|| {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", test]).env(MARK, "1");
+        command
+    })
+}
+
 /// Polls once and then cancels.
 pub fn poll_once<F: Future>(future: F) -> Poll<F::Output> {
     pin!(future).poll(&mut Context::from_waker(Waker::noop()))
