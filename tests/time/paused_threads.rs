@@ -11,6 +11,8 @@ use unstall::time::{Duration, Instant, sleep};
 fn a_timer_from_another_thread_wakes_the_idle_executor() {
     const MINUTE: Duration = Duration::from_secs(60);
     let mut builder = Executor::builder();
+    // A turn of upkeep would wake the executor too.
+    builder.upkeep_interval(60 * MINUTE);
     let executor = builder.current_thread().start_paused(true).build().unwrap();
     let (handle, metrics) = (executor.handle().clone(), executor.metrics());
     let (stop, stopped) = oneshot::channel::<()>();
@@ -28,7 +30,6 @@ fn a_timer_from_another_thread_wakes_the_idle_executor() {
             report.send(start.elapsed()).unwrap();
         }
     });
-    // Upkeep wakes an executor that has just been used, but not for a third time.
     for _ in 0..3 {
         assert_eq!(reports.recv_timeout(MINUTE), Ok(MINUTE));
     }

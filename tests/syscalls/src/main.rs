@@ -30,13 +30,12 @@ fn main() {
     }
     let runtime = builder.enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let mut hangups = runtime.block_on(async { signal(SignalKind::hangup()).unwrap() });
     if filter == "late" {
         // Threads that are still starting make calls that are no part of serving.
         std::thread::sleep(Duration::from_millis(200));
         install_filter();
     }
-    runtime.spawn(async move { hangups.recv().await });
+    runtime.spawn(async { signal(SignalKind::hangup()).unwrap().recv().await });
     let served = runtime.spawn(serve(listener, health == "stalled"));
     runtime.block_on(served).unwrap();
 }
