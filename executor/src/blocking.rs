@@ -1,28 +1,35 @@
-//! The threads behind `spawn_blocking`.
+//! The one pool of threads that run user code. They take duties from the scheduler, such as holding
+//! a P, and the jobs of `spawn_blocking`.
 //!
-//! Every job is queued, and a thread is added unless there is an idle one for each queued job. Idle
-//! threads are called one after another, since the first often finishes all the short jobs in the
-//! time that it takes to wake a second. As many are called at once as are busy, so slow jobs double
-//! their threads at each step.
+//! All work is queued, and a thread is added unless there is an idle one for each piece that may
+//! start. Each duty calls a sleeper at once. Jobs call them one after another, since the first often
+//! finishes all the short jobs in the time that it takes to wake a second. As many are called at once
+//! as are running jobs, so slow jobs double their threads at each step.
 //!
-//! While there is both a queued job and a sleeper, some thread has been called and has yet to look
-//! at the queue. That holds because, under one lock, a thread sleeps only if the queue is empty, and
-//! whoever queues a job or takes one calls the next sleeper.
+//! While there is both work that may start and a sleeper, some thread has been called and has yet to
+//! look at the queues. That holds because, under one lock, a thread sleeps only if there is no such
+//! work, and whoever queues work or takes some calls the next sleeper.
 
 use std::collections::VecDeque;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::Relaxed;
 use unstall_primitives::{Mutex, MutexGuard};
 
-use crate::handle::Handle;
+use crate::handle::{Flavor, Handle};
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::task::Runnable;
+use crate::threads::Need;
 use crate::watch::Watch;
+
+/// The least time between two checks of whether a thread that had to stay may retire.
+const RECHECK_RETIREMENT: Duration = Duration::from_millis(250);
 
 /// A closure as a future that is ready at its first poll.
 pub(crate) struct Call<F>(pub(crate) Option<F>);
@@ -43,22 +50,32 @@ pub(crate) struct Job {
     pub(crate) mandatory: bool,
 }
 
-#[derive(Default)]
+/// Work for the scheduler. It goes before jobs, and their limit does not apply to it.
+pub(crate) type Duty = Box<dyn FnOnce() + Send>;
+
 pub(crate) struct Pool {
     state: crossbeam_utils::CachePadded<Mutex<State>>,
-    /// The OS refused a thread that queued jobs need.
+    /// Queued work needs a thread that has not been started.
     short_of_threads: AtomicBool,
 }
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Job>,
+    duties: VecDeque<Duty>,
+    jobs: VecDeque<Job>,
     /// The last to sleep is the first called, so the others can time out.
     sleepers: Vec<Arc<Mailbox<()>>>,
+    /// Names for threads that are about to be started.
+    names: VecDeque<String>,
     threads: usize,
-    /// New threads, and former sleepers, that have yet to look at the queue.
+    /// New threads, and former sleepers, that have yet to look at the queues.
     starting: usize,
     called: usize,
+    /// As in tokio, running jobs and calls of `block_in_place` that gave up a P share the limit.
+    limit: usize,
+    running_jobs: usize,
+    in_place: usize,
+    on_duty: usize,
     closed: bool,
 }
 
@@ -66,12 +83,23 @@ impl State {
     fn idle(&self) -> usize {
         self.starting + self.called + self.sleepers.len()
     }
+
+    fn room(&self) -> usize {
+        self.limit.saturating_sub(self.running_jobs + self.in_place)
+    }
+
+    fn ready_jobs(&self) -> usize {
+        self.jobs.len().min(self.room())
+    }
+
+    fn missing_threads(&self) -> usize {
+        (self.duties.len() + self.ready_jobs()).saturating_sub(self.idle())
+    }
 }
 
-/// Unlocks, and wakes the sleepers that queued jobs need now.
+/// Unlocks, and wakes the sleepers that queued work needs now.
 fn call_sleepers(mut state: MutexGuard<'_, State>) {
-    let busy = state.threads - state.idle();
-    let wanted = state.queue.len().min(busy.max(1));
+    let wanted = state.duties.len() + state.ready_jobs().min(state.running_jobs.max(1));
     let mut next = || {
         let sleeper = (state.called < wanted).then(|| state.sleepers.pop())??;
         state.called += 1;
@@ -88,83 +116,186 @@ fn call_sleepers(mut state: MutexGuard<'_, State>) {
 
 /// The pool at one moment.
 pub(crate) struct Census {
+    /// Threads that work for the scheduler, and all the others.
+    pub(crate) on_duty: usize,
     pub(crate) threads: usize,
     pub(crate) idle: usize,
     pub(crate) queued: usize,
 }
 
 impl Pool {
+    pub(crate) fn new(limit: usize) -> Self {
+        let state = State {
+            limit,
+            ..State::default()
+        };
+        Self {
+            state: Mutex::new(state).into(),
+            short_of_threads: AtomicBool::new(false),
+        }
+    }
+
     pub(crate) fn submit(&self, handle: &Handle, job: Job) {
         let mut state = self.state.lock();
         if state.closed {
             // Before the job, whose destructor is user code.
             return drop(state);
         }
-        state.queue.push_back(job);
-        let needs_thread = state.queue.len() > state.idle();
-        call_sleepers(state);
-        if needs_thread {
-            self.add_thread(handle);
+        state.jobs.push_back(job);
+        if self.dispatch(state) {
+            self.ask_for_thread(handle);
         }
     }
 
-    /// Starts a thread if queued jobs need one and the limit allows.
-    pub(crate) fn add_thread(&self, handle: &Handle) {
-        let shared = handle.shared();
+    /// Queues `duty`. If this returns true, the caller must see to it that a thread is started.
+    #[must_use]
+    pub(crate) fn assign(&self, duty: Duty) -> bool {
         let mut state = self.state.lock();
-        let limit = shared.config.max_blocking_threads;
-        if state.queue.len() <= state.idle() || state.threads >= limit {
-            return self.short_of_threads.store(false, Relaxed);
+        state.duties.push_back(duty);
+        self.dispatch(state)
+    }
+
+    /// Gives `input` to an idle thread as a duty, or back if there is none.
+    pub(crate) fn assign_to_idle<T>(&self, input: T, duty: impl FnOnce(T) -> Duty) -> Option<T> {
+        let mut state = self.state.lock();
+        if state.idle() <= state.duties.len() + state.ready_jobs() {
+            return Some(input);
         }
+        state.duties.push_back(duty(input));
+        call_sleepers(state);
+        None
+    }
+
+    /// Unlocks and calls sleepers. True if the work needs a new thread as well.
+    fn dispatch(&self, state: MutexGuard<'_, State>) -> bool {
+        let missing = state.missing_threads();
+        if missing > 0 {
+            self.short_of_threads.store(true, Relaxed);
+        }
+        let unnamed = missing > state.names.len();
+        call_sleepers(state);
+        unnamed
+    }
+
+    /// Names a new thread, which is user code, and has it started.
+    ///
+    /// A thread inherits its creator's affinity, priority and namespaces, which a task may have
+    /// changed. So where there is a sysmon, which runs no user code, it does the starting.
+    pub(crate) fn ask_for_thread(&self, handle: &Handle) {
+        self.name_a_thread(handle);
+        if matches!(handle.0, Flavor::Multi(_)) || self.add_thread(handle).is_err() {
+            handle.wake_timekeeper();
+        }
+    }
+
+    pub(crate) fn name_a_thread(&self, handle: &Handle) {
+        let shared = handle.shared();
+        let name = shared.threads.next_name(&shared.config);
+        self.state.lock().names.push_back(name);
+    }
+
+    /// Starts one thread, here, if queued work needs one. Says whether it did.
+    pub(crate) fn add_thread(&self, handle: &Handle) -> io::Result<bool> {
+        let mut state = self.state.lock();
+        let missing = state.missing_threads();
+        self.short_of_threads.store(missing > 1, Relaxed);
+        if missing == 0 {
+            state.names.clear();
+            return Ok(false);
+        }
+        let need = match state.ready_jobs() + state.in_place {
+            0 => Need::Optional,
+            _ => Need::Required,
+        };
+        self.start_thread(state, handle, need).map(|()| true)
+    }
+
+    /// Starts a thread ahead of the next handoff, unless one is idle.
+    pub(crate) fn keep_a_spare(&self, handle: &Handle) {
+        let state = self.state.lock();
+        if state.idle() == 0 && !state.closed {
+            // A refusal is counted, and the handoff will ask again.
+            let _ = self.start_thread(state, handle, Need::Optional);
+        }
+    }
+
+    fn start_thread(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        handle: &Handle,
+        need: Need,
+    ) -> io::Result<()> {
+        let name = state.names.pop_front();
         state.threads += 1;
         state.starting += 1;
         drop(state);
         let own = handle.clone();
-        if shared
-            .threads
-            .start(handle.clone(), move || own.shared().blocking.serve(&own))
-            .is_err()
-        {
+        let serve = move || own.shared().blocking.serve(&own);
+        let started = (handle.shared().threads).start(name, need, handle.clone(), serve);
+        if started.is_err() {
             let mut state = self.state.lock();
             state.threads -= 1;
             state.starting -= 1;
-            self.short_of_threads.store(true, Relaxed);
-            let closed = state.closed;
+            self.short_of_threads
+                .store(state.missing_threads() > 0, Relaxed);
+            let abandoned = state.closed && state.threads == 0;
             drop(state);
-            if closed {
-                // It left the mandatory jobs to this thread, and nobody will try again.
-                return self.close();
+            if abandoned {
+                // `close` left the mandatory jobs to this thread, and nobody will try again.
+                drop(self.close());
             }
-            handle.retry_later();
         }
+        started
     }
 
     pub(crate) fn is_short_of_threads(&self) -> bool {
         self.short_of_threads.load(Relaxed)
     }
 
+    /// How many more calls of `block_in_place` may give up their P.
+    pub(crate) fn room(&self) -> usize {
+        self.state.lock().room()
+    }
+
+    /// Counts a call of `block_in_place` against the limit, if there is room or `past_limit`.
+    pub(crate) fn begin_in_place(&self, past_limit: bool) -> bool {
+        let mut state = self.state.lock();
+        let allowed = past_limit || state.room() > 0;
+        state.in_place += usize::from(allowed);
+        allowed
+    }
+
+    /// True if a job that may now start needs a new thread, which the caller must see to.
+    #[must_use]
+    pub(crate) fn end_in_place(&self) -> bool {
+        let mut state = self.state.lock();
+        state.in_place -= 1;
+        self.dispatch(state)
+    }
+
     pub(crate) fn census(&self) -> Census {
         let state = self.state.lock();
         Census {
-            threads: state.threads,
+            on_duty: state.on_duty,
+            threads: state.threads - state.on_duty,
             idle: state.sleepers.len(),
-            queued: state.queue.len(),
+            queued: state.jobs.len(),
         }
     }
 
     /// `f` runs under the lock.
     pub(crate) fn for_each_queued(&self, mut f: impl FnMut(&Runnable)) {
-        self.state.lock().queue.iter().for_each(|job| f(&job.task));
+        self.state.lock().jobs.iter().for_each(|job| f(&job.task));
     }
 
     pub(crate) fn shrink(&self) {
-        self.state.lock().queue.shrink_to_fit();
+        self.state.lock().jobs.shrink_to_fit();
     }
 
     /// Whether any job is queued or running.
     pub(crate) fn is_busy(&self) -> bool {
-        let census = self.census();
-        census.threads > census.idle || census.queued > 0
+        let state = self.state.lock();
+        state.running_jobs > 0 || !state.jobs.is_empty()
     }
 
     fn serve(&self, handle: &Handle) {
@@ -173,15 +304,26 @@ impl Pool {
         let watch = Arc::new(Watch::default());
         shared.diagnostics.directory.add_thread(&watch, true);
         let mut spinner = Spinner::default();
+        let mut has_polled = false;
         let mut state = self.state.lock();
         state.starting -= 1;
         loop {
-            if let Some(job) = state.queue.pop_front() {
+            if let Some(duty) = state.duties.pop_front() {
+                state.on_duty += 1;
+                call_sleepers(state);
+                duty();
+                has_polled = true;
+                state = self.state.lock();
+                state.on_duty -= 1;
+            } else if state.ready_jobs() > 0 {
+                let job = state.jobs.pop_front().expect("one is ready");
+                state.running_jobs += 1;
                 call_sleepers(state);
                 watch.begin(Some(&job.task));
                 job.task.run_once();
                 watch.end();
                 state = self.state.lock();
+                state.running_jobs -= 1;
             } else if state.closed {
                 state.threads -= 1;
                 return;
@@ -192,7 +334,8 @@ impl Pool {
                     // A paused clock waits for running jobs before it jumps.
                     shared.driver.notify();
                 }
-                let Some(awake) = self.sleep(handle, &mailbox, &mut spinner) else {
+                let keep_alive = shared.config.keep_alive;
+                let Some(awake) = self.sleep(&mailbox, &mut spinner, keep_alive, has_polled) else {
                     // Jobs alone may have been a burst, which no poll told upkeep about.
                     return handle.note_use();
                 };
@@ -201,34 +344,42 @@ impl Pool {
         }
     }
 
-    /// Returns with the lock held. `None` means that the thread is off the books and must exit.
+    /// Returns with the lock held. `None` means that the thread has left the pool and must exit.
     fn sleep(
         &self,
-        handle: &Handle,
         mailbox: &Arc<Mailbox<()>>,
         spinner: &mut Spinner,
+        mut keep_alive: Duration,
+        has_polled: bool,
     ) -> Option<MutexGuard<'_, State>> {
-        let keep_alive = Some(handle.shared().config.keep_alive);
-        if mailbox.receive_eagerly(spinner, keep_alive).is_none() {
-            if !unstall_os::may_have_children() {
-                let mut state = self.state.lock();
-                if let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) {
-                    state.sleepers.remove(place);
-                    // A queued job may be counting on this thread.
-                    let retires = state.queue.is_empty();
-                    state.threads -= usize::from(retires);
-                    return (!retires).then_some(state);
-                }
+        while mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
+            // Without an answer it does as tokio does, where only threads for jobs retire.
+            if unstall_os::owns_resources().unwrap_or(has_polled) {
+                keep_alive = keep_alive.max(RECHECK_RETIREMENT);
+                continue;
             }
-            mailbox.receive(None);
+            let mut state = self.state.lock();
+            let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) else {
+                // It has just been called.
+                drop(state);
+                mailbox.receive(None);
+                break;
+            };
+            state.sleepers.remove(place);
+            // Queued work may be counting on this thread.
+            let retires = state.duties.is_empty() && state.ready_jobs() == 0;
+            state.threads -= usize::from(retires);
+            return (!retires).then_some(state);
         }
         let mut state = self.state.lock();
         state.called -= 1;
         Some(state)
     }
 
-    /// Refuses new jobs, and cancels queued ones that are not mandatory.
-    pub(crate) fn close(&self) {
+    /// Refuses new jobs, and lets idle threads exit. Returns the queued jobs that will not run, for
+    /// the caller to drop.
+    #[must_use]
+    pub(crate) fn close(&self) -> Vec<Runnable> {
         let mut state = self.state.lock();
         state.closed = true;
         let sleepers = std::mem::take(&mut state.sleepers);
@@ -236,21 +387,19 @@ impl Pool {
         // With no thread to run them, mandatory jobs fall to the caller.
         let staffed = state.threads > 0;
         // A job that has a thread coming has as good as begun.
-        let coming = state.idle();
-        state
-            .queue
-            .iter_mut()
-            .take(coming)
-            .for_each(|job| job.mandatory = true);
-        let (kept, ours) = state
-            .queue
-            .drain(..)
-            .partition(|job| job.mandatory && staffed);
-        state.queue = kept;
+        let coming = if staffed { state.ready_jobs() } else { 0 };
+        (state.jobs.iter_mut().take(coming)).for_each(|job| job.mandatory = true);
+        let (kept, ours) = (state.jobs.drain(..)).partition(|job| job.mandatory && staffed);
+        state.jobs = kept;
         drop(state);
         sleepers.into_iter().for_each(|sleeper| sleeper.send(()));
-        ours.into_iter()
-            .filter(|job: &Job| job.mandatory)
-            .for_each(|job| job.task.run_once());
+        let run_or_cancel = |job: Job| match job.mandatory {
+            true => {
+                job.task.run_once();
+                None
+            }
+            false => Some(job.task),
+        };
+        ours.into_iter().filter_map(run_or_cancel).collect()
     }
 }

@@ -50,13 +50,14 @@ impl Builder {
     }
 
     /// How many polls may be blocked without a P. Further ones keep theirs, and work queues. The
-    /// default is `UNSTALL_MAX_BLOCKED_THREADS`, then 512.
+    /// default is `UNSTALL_MAX_BLOCKED_THREADS`, then [`max_blocking_threads`](Self::max_blocking_threads).
     pub fn max_blocked_threads(&mut self, limit: usize) -> &mut Self {
         self.max_blocked_threads = Some(limit);
         self
     }
 
-    /// How many `spawn_blocking` jobs may run at once. The default is 512.
+    /// How many threads may be in `spawn_blocking` jobs, or in `block_in_place` without a P. The
+    /// default is 512.
     pub fn max_blocking_threads(&mut self, limit: usize) -> &mut Self {
         self.config.max_blocking_threads = limit;
         self
@@ -80,7 +81,7 @@ impl Builder {
         self.thread_name_fn(move || name.clone())
     }
 
-    /// Names each worker and blocking thread. A handoff may call this, so it must be quick.
+    /// Names each worker and blocking thread. A thread that is started for a stall repeats the last name.
     pub fn thread_name_fn(&mut self, f: impl Fn() -> String + Send + Sync + 'static) -> &mut Self {
         self.config.thread_name = Some(Arc::new(f));
         self
@@ -230,7 +231,7 @@ impl Builder {
         let cap = self
             .max_blocked_threads
             .or(env.read(&settings::MAX_BLOCKED_THREADS)?);
-        config.max_blocked_threads = cap.unwrap_or(config.max_blocked_threads);
+        config.max_blocked_threads = cap.unwrap_or(config.max_blocking_threads);
         env.fill(&mut config.chaos, &settings::CHAOS)?;
         // A model must take the same path every time, whatever the clock says.
         config.paces_global_queue = self.global_queue_interval.is_none() && !cfg!(unstall_loom);

@@ -9,6 +9,7 @@ use crate::local::LocalQueue;
 use crate::multi::Worker;
 use crate::scoped::Scoped;
 use crate::task::{Id, Runnable};
+use crate::teardown::Teardown;
 use crate::unwind::OnDrop;
 use crate::watch::Watch;
 
@@ -29,6 +30,8 @@ pub(crate) struct ThreadContext {
     pub(crate) executor_queue: Scoped<LocalQueue>,
     /// The queue of the `LocalSet` that is being polled.
     pub(crate) set_queue: Scoped<LocalQueue>,
+    /// The current-thread executor whose tasks this thread is dropping.
+    pub(crate) teardown: Scoped<Teardown>,
     /// This thread runs tasks that no other thread can, so it must not block.
     pinned: Cell<bool>,
 }
@@ -48,6 +51,7 @@ impl ThreadContext {
             until_sample: Cell::new(0),
             executor_queue: Scoped::new(),
             set_queue: Scoped::new(),
+            teardown: Scoped::new(),
             pinned: Cell::new(false),
         }
     }

@@ -53,13 +53,11 @@ impl Driver {
 
     /// Opens the poller's standby, which is best done once, at build time. `None` under loom, and
     /// if there are no descriptors left.
-    #[allow(dead_code)]
     pub(crate) fn standby(&self) -> Option<Standby> {
         (!cfg!(unstall_loom)).then(|| Standby::new(for_sources(&self.poller)).ok())?
     }
 
     /// Whether some source or timer may still wake a task. A timer counts while it is armed.
-    #[allow(dead_code)]
     pub(crate) fn is_awaited(&self) -> bool {
         !self.timers.is_empty() || self.poller.is_awaited()
     }

@@ -117,13 +117,10 @@ impl Drop for Executor {
     fn drop(&mut self) {
         let shared = self.0.shared();
         let entered = self.0.enter();
-        coop::without_budget(|| {
-            match &self.0.0 {
-                Flavor::Multi(scheduler) => scheduler.begin_shutdown(),
-                Flavor::Single(scheduler) => scheduler.shut_down(),
-            }
-            shared.blocking.close();
-            shared.external.close();
+        shared.external.close();
+        coop::without_budget(|| match &self.0.0 {
+            Flavor::Multi(scheduler) => scheduler.begin_shutdown(),
+            Flavor::Single(scheduler) => scheduler.shut_down(),
         });
         drop(entered);
         let join = || shared.external.join(shared.threads.join_all());

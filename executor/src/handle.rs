@@ -267,10 +267,10 @@ impl Handle {
         }
     }
 
-    /// Has the scheduler try again to start a blocking thread that the OS refused.
-    pub(crate) fn retry_later(&self) {
+    /// Wakes the thread that starts missing threads and keeps time for upkeep.
+    pub(crate) fn wake_timekeeper(&self) {
         match &self.0 {
-            Flavor::Multi(scheduler) => scheduler.retry_later(),
+            Flavor::Multi(scheduler) => scheduler.wake_sysmon(),
             Flavor::Single(scheduler) => scheduler.announce(),
         }
     }

@@ -39,6 +39,7 @@ mod shared;
 mod single;
 mod spin;
 mod task;
+mod teardown;
 mod threads;
 mod unwind;
 mod upkeep;

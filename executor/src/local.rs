@@ -72,6 +72,10 @@ impl LocalQueue {
         }
     }
 
+    pub(crate) fn take_all(&self) -> impl Iterator<Item = Runnable> + use<> {
+        self.ready.take().into_iter().chain(self.yielded.take())
+    }
+
     pub(crate) fn shrink(&self) {
         self.ready.borrow_mut().shrink_to_fit();
         self.yielded.borrow_mut().shrink_to_fit();

@@ -1,13 +1,13 @@
 //! Counters, and the view of them that tokio's stable API gives.
 
+use std::sync::PoisonError;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
-
-use unstall_sysmon::Stall;
+use std::time::{Duration, Instant};
 
 use crate::diagnostics::Buckets;
 use crate::handle::{Flavor, Handle};
+use crate::multi::Allowance;
 
 /// A count with one writer at a time, which therefore needs no read-modify-write.
 #[derive(Default)]
@@ -41,17 +41,42 @@ pub(crate) struct ProcCounters {
     pub(crate) parks: Counter,
     pub(crate) unparks: Counter,
     pub(crate) batches: Buckets,
-    busy_nanos: Counter,
+    pub(crate) busy: Stopwatch,
+}
+
+/// Adds up busy spells, the present one included. The clock is read under the lock, so that the
+/// total never falls and never grows faster than time.
+#[derive(Default)]
+pub(crate) struct Stopwatch(std::sync::Mutex<(Duration, Option<Instant>)>);
+
+impl Stopwatch {
+    fn with<R>(&self, f: impl FnOnce(&mut Duration, &mut Option<Instant>) -> R) -> R {
+        let (total, since) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        f(total, since)
+    }
+
+    pub(crate) fn start(&self) {
+        self.with(|_, since| _ = since.get_or_insert_with(Instant::now));
+    }
+
+    pub(crate) fn stop(&self) {
+        self.with(|total, since| *total += since.take().map_or(Duration::ZERO, |t| t.elapsed()));
+    }
+
+    fn total(&self) -> Duration {
+        self.with(|total, since| *total + since.map_or(Duration::ZERO, |t| t.elapsed()))
+    }
 }
 
 impl ProcCounters {
-    pub(crate) fn note_busy(&self, time: Duration) {
-        self.busy_nanos.add(time.as_nanos() as u64);
+    pub(crate) fn note_parked(&self) {
+        self.busy.stop();
+        self.parks.add(1);
     }
 
-    pub(crate) fn note_parked(&self, busy: Duration) {
-        self.note_busy(busy);
-        self.parks.add(1);
+    pub(crate) fn note_unparked(&self) {
+        self.busy.start();
+        self.unparks.add(1);
     }
 
     pub(crate) fn note_batch(&self, tasks: usize) {
@@ -82,16 +107,21 @@ impl Tally {
         self.finished.fetch_add(1, Release);
     }
 
+    pub(crate) fn note_spawned(&self, tasks: usize) {
+        self.spawned.fetch_add(tasks as u64, Relaxed);
+    }
+
     pub(crate) fn note_overdue(&self, tasks: usize, with_new_task: bool) {
-        self.spawned.fetch_add(u64::from(with_new_task), Relaxed);
+        self.note_spawned(usize::from(with_new_task));
         self.overdue
             .fetch_add(tasks as u64 + u64::from(with_new_task), Relaxed);
     }
 
-    pub(crate) fn note_handoff(&self, stall: Stall) {
-        let counter = match stall {
-            Stall::Blocked => &self.handoffs_blocked,
-            Stall::Long => &self.handoffs_long,
+    pub(crate) fn note_handoff(&self, allowance: Allowance) {
+        let counter = match allowance {
+            Allowance::Blocked => &self.handoffs_blocked,
+            Allowance::Long => &self.handoffs_long,
+            Allowance::InPlace => &self.handoffs_voluntary,
         };
         counter.fetch_add(1, Relaxed);
     }
@@ -112,6 +142,7 @@ impl RuntimeMetrics {
 
     /// Tasks that have been spawned and have not ended.
     pub fn num_alive_tasks(&self) -> usize {
+        // In this order, so that a task that is counted as finished is also counted as spawned.
         let finished = self.total(|proc| &proc.finished, |tally| &tally.finished);
         let spawned = self.total(|proc| &proc.spawned, |tally| &tally.spawned);
         (spawned + self.0.shared().global.spawned()).saturating_sub(finished) as usize
@@ -126,14 +157,14 @@ impl RuntimeMetrics {
         self.0.shared().global.len() + overdue
     }
 
-    /// How long the P had been busy when it last went idle.
+    /// How long the P has been busy, up to this moment.
     ///
     /// # Panics
     ///
     /// If there is no such P. The same goes for the other `worker_` methods.
     #[track_caller]
     pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
-        Duration::from_nanos(self.proc(worker).busy_nanos.get())
+        self.proc(worker).busy.total()
     }
 
     /// How often the P has gone idle.

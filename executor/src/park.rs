@@ -14,6 +14,7 @@ use crate::diagnostics::{self, Activity};
 use crate::driver::Poller;
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
+use crate::teardown::Teardown;
 use crate::{context, coop};
 
 /// Polls a future that is stored elsewhere, and says whether it has ended.
@@ -98,6 +99,8 @@ impl Parker {
 
     /// Waits for a wake, and takes it.
     pub(crate) fn park(&self, spinner: &mut Spinner) {
+        let help = |teardown: &Teardown| teardown.wait(|| self.is_woken());
+        context::with(|thread| thread.teardown.with(|teardown| teardown.map(help)));
         while !self.take_wake() {
             self.sleep_in(IN_MAILBOX, || {
                 _ = self.mailbox.receive_eagerly(spinner, None)

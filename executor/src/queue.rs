@@ -96,6 +96,11 @@ impl SharedQueue {
         self.0.state.lock().tasks.shrink_to_fit();
     }
 
+    /// Refuses new tasks from now on.
+    pub(crate) fn refuse_spawns(&self) {
+        self.change(|state| state.closed = true);
+    }
+
     /// Refuses new tasks from now on, and returns all that are queued.
     pub(crate) fn close(&self) -> VecDeque<Runnable> {
         self.change(|state| {

@@ -39,15 +39,15 @@ impl Shared {
         Ok(Arc::new_cyclic(|home: &Weak<S>| {
             scheduler(Self {
                 id: ExecutorId::next(),
-                config,
                 driver,
                 global: SharedQueue::default(),
-                blocking: Pool::default(),
+                blocking: Pool::new(config.max_blocking_threads),
                 external: External::default(),
                 threads: Threads::default(),
                 diagnostics: Diagnostics::new(shards),
                 upkeep: Upkeep::default(),
                 lists: (0..shards).map(|_| TaskList::new(home.clone())).collect(),
+                config,
             })
         }))
     }
@@ -63,9 +63,5 @@ impl Shared {
     /// Cancels every task before any is dropped, so that no destructor can get one polled.
     pub(crate) fn close_lists(&self) -> Vec<Runnable> {
         self.lists.iter().flat_map(|list| list.close()).collect()
-    }
-
-    pub(crate) fn lists_are_empty(&self) -> bool {
-        self.lists.iter().all(|list| list.is_empty())
     }
 }

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::thread::ThreadId;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use unstall_netpoll::Events;
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
@@ -22,6 +22,7 @@ use crate::park::{self, Parker, Step};
 use crate::shared::Shared;
 use crate::spin::Spinner;
 use crate::task::{Home, Runnable, Schedule, cache};
+use crate::teardown::Teardown;
 use crate::upkeep::Timekeeper;
 
 /// How soon to ask again for a blocking thread that the OS refused.
@@ -57,7 +58,6 @@ struct Buffers {
     /// For polls between tasks and for waits, which may have different limits.
     events: [Events; 2],
     wakers: Vec<Waker>,
-    busy_since: Instant,
     timekeeper: Timekeeper,
     rounds: u64,
     scavenges: Cell<u64>,
@@ -146,7 +146,7 @@ impl Single {
             }
             queue.run(&around, config.event_interval);
             if self.shared.blocking.is_short_of_threads() {
-                self.shared.blocking.add_thread(&handle);
+                while matches!(self.shared.blocking.add_thread(&handle), Ok(true)) {}
             }
             if has_work() {
                 self.collect_events(buffers);
@@ -217,7 +217,7 @@ impl Single {
                 return;
             }
         }
-        self.counters.note_parked(buffers.busy_since.elapsed());
+        self.counters.note_parked();
         self.asleep.store(true, Relaxed);
         parker.sleep_in_poller(|| {
             // A use that ended upkeep's rest before the fence did not see `asleep`.
@@ -228,18 +228,35 @@ impl Single {
             }
         });
         self.asleep.store(false, Relaxed);
-        self.counters.unparks.add(1);
-        buffers.busy_since = Instant::now();
+        self.counters.note_unparked();
         self.counters.note_batch(buffers.wakers.len());
         wake_all(buffers.wakers.drain(..));
     }
 
-    /// Drops every task on the calling thread. No thread may be inside `block_on`.
-    pub(crate) fn shut_down(&self) {
-        let core = self.seat.lock().core.take();
-        let queue = core.map_or_else(|| LocalQueue::new(Home::of(self)), |core| core.queue);
+    /// Drops every task on the calling thread.
+    pub(crate) fn shut_down(self: &Arc<Self>) {
+        let mut seat = self.seat.lock();
+        if seat.taken {
+            // `process::exit` is running thread-locals' destructors, with a task still on the stack.
+            drop(seat);
+            return drop(self.shared.blocking.close());
+        }
+        let core = seat.core.take();
+        drop(seat);
+        let queue = core.map_or_else(|| LocalQueue::new(Home::of(&**self)), |core| core.queue);
+        let global = &self.shared.global;
+        global.refuse_spawns();
+        global.extend(
+            self.shared
+                .close_lists()
+                .into_iter()
+                .chain(queue.take_all()),
+        );
+        Teardown(Arc::clone(self)).run();
+        // Another thread may have woken a task, and be about to queue it.
         queue.shut_down(&self.surroundings());
         self.shared.driver.shut_down();
+        drop(self.shared.blocking.close());
     }
 }
 
@@ -269,13 +286,12 @@ impl Seated<'_> {
             return false;
         }
         let config = &self.scheduler.shared.config;
-        let mut core = seat.core.take().unwrap_or_else(|| {
+        let core = seat.core.take().unwrap_or_else(|| {
             let events =
                 [false, true].map(|wait| Events::with_capacity(config.events_per_poll(wait)));
             let buffers = Buffers {
                 events,
                 wakers: Vec::new(),
-                busy_since: Instant::now(),
                 timekeeper: Timekeeper::default(),
                 rounds: 0,
                 scavenges: Cell::new(0),
@@ -285,7 +301,7 @@ impl Seated<'_> {
                 buffers,
             })
         });
-        core.buffers.busy_since = Instant::now();
+        self.scheduler.counters.busy.start();
         self.core = Some(core);
         true
     }
@@ -297,9 +313,7 @@ impl Drop for Seated<'_> {
         seat.waiting
             .retain(|parker| !Arc::ptr_eq(parker, self.parker));
         if let Some(core) = self.core.take() {
-            self.scheduler
-                .counters
-                .note_busy(core.buffers.busy_since.elapsed());
+            self.scheduler.counters.busy.stop();
             seat.core = Some(core);
             seat.taken = false;
             seat.waiting.drain(..).for_each(|parker| parker.wake());

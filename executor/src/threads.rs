@@ -2,26 +2,49 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use unstall_os::sandbox::Filters;
+use unstall_os::signals::{self, Mask};
 use unstall_primitives::thread::{self, JoinHandle};
 use unstall_primitives::{Condvar, Mutex};
 
+use crate::config::{Config, Hook, THREAD_NAME};
 use crate::handle::Handle;
 use crate::unwind;
+
+pub(crate) const SYSMON_NAME: &str = "unstall-sysmon";
+
+/// Why a thread is started.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// tokio would start it too, so a sandbox that the program runs in must allow it.
+    Required,
+    /// It is started only under seccomp filters that have let a thread start before.
+    Optional,
+}
 
 #[derive(Default)]
 pub(crate) struct Threads {
     roster: Mutex<Roster>,
     emptied: Condvar,
-    /// Threads that the OS would not start.
+    /// Set if sysmon starts threads. They would inherit its mask, which blocks every signal.
+    builder_mask: OnceLock<Mask>,
+    /// The mask that the first start hook left. Later threads begin with it, so that they cannot
+    /// take a signal before their own hook has blocked it.
+    prepared_mask: OnceLock<Mask>,
+    /// Threads that the OS would not start, or that a sandbox might have killed the process for.
     pub(crate) refusals: AtomicU64,
 }
 
 #[derive(Default)]
 struct Roster {
     last_key: u64,
+    last_name: String,
+    /// The seccomp filters under which the last required thread was started, if sysmon needs to know.
+    allowed_under: Option<Filters>,
     /// A thread is listed before it starts, and its handle added afterwards.
     running: HashMap<u64, Option<JoinHandle<()>>>,
     /// Each thread that ends joins those that ended before it, so their stacks are freed.
@@ -38,33 +61,79 @@ std::thread_local! {
 }
 
 impl Threads {
-    /// Starts a thread for user code, with the user's name and hooks.
-    pub(crate) fn start(
-        &self,
-        handle: Handle,
-        body: impl FnOnce() + Send + 'static,
-    ) -> io::Result<()> {
-        let config = &handle.shared().config;
-        let mut name = String::from(crate::config::THREAD_NAME);
+    /// Prepares for threads to be started by sysmon. The calling thread is about to start the first.
+    pub(crate) fn prepare_for_sysmon(&self) {
+        self.builder_mask.get_or_init(Mask::current);
+        self.roster.lock().allowed_under = Some(Filters::now());
+    }
+
+    /// Asks the user for the name of a new thread.
+    pub(crate) fn next_name(&self, config: &Config) -> String {
+        let mut name = String::from(THREAD_NAME);
         if let Some(name_fn) = &config.thread_name {
             unwind::contain(|| name = name_fn().replace('\0', " "));
         }
-        let hooks = [config.on_start.clone(), config.on_stop.clone()];
-        self.start_internal(&name, handle, move || {
-            let [on_start, on_stop] = hooks;
-            unwind::contain(|| on_start.into_iter().for_each(|hook| hook()));
+        self.roster.lock().last_name.clone_from(&name);
+        name
+    }
+
+    /// Starts a thread for user code, which runs between the user's hooks. With no `name` it repeats
+    /// the last one, since sysmon must not call the user's function for it.
+    pub(crate) fn start(
+        &self,
+        name: Option<String>,
+        need: Need,
+        handle: Handle,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let name = name.unwrap_or_else(|| self.roster.lock().last_name.clone());
+        self.spawn(name, need, handle, move |handle| {
+            let shared = handle.shared();
+            let run = |hook: &Option<Hook>| unwind::contain(|| hook.iter().for_each(|hook| hook()));
+            let threads = &shared.threads;
+            let mask = threads.prepared_mask.get().or(threads.builder_mask.get());
+            mask.inspect(|mask| mask.apply());
+            run(&shared.config.on_start);
+            mask.inspect(|_| _ = threads.prepared_mask.get_or_init(Mask::current));
             body();
-            unwind::contain(|| on_stop.into_iter().for_each(|hook| hook()));
+            run(&shared.config.on_stop);
         })
     }
 
+    /// Starts a thread that runs no user code and takes no signal.
     pub(crate) fn start_internal(
         &self,
         name: &str,
         handle: Handle,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
-        let mut builder = thread::Builder::new().name(name.to_owned());
+        signals::with_all_blocked(|| self.spawn(name.into(), Need::Optional, handle, |_| body()))
+    }
+
+    /// A filter that came after the last required thread may kill the process for another.
+    fn check_sandbox(&self, need: Need) -> io::Result<()> {
+        let Some(allowed) = self.roster.lock().allowed_under else {
+            return Ok(());
+        };
+        let now = Filters::now();
+        if need == Need::Required {
+            self.roster.lock().allowed_under = Some(now);
+        } else if now != allowed && now != Filters::Harmless {
+            self.refusals.fetch_add(1, Relaxed);
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        Ok(())
+    }
+
+    fn spawn(
+        &self,
+        name: String,
+        need: Need,
+        handle: Handle,
+        body: impl FnOnce(&Handle) + Send + 'static,
+    ) -> io::Result<()> {
+        self.check_sandbox(need)?;
+        let mut builder = thread::Builder::new().name(name);
         if let Some(size) = handle.shared().config.stack_size {
             builder = builder.stack_size(size);
         }
@@ -76,13 +145,16 @@ impl Threads {
             roster.running.insert(key, None);
             key
         };
+        let is_from_sysmon = std::thread::current().name() == Some(SYSMON_NAME);
         let started = builder.spawn(move || {
             let threads = &handle.shared().threads;
             STARTED_BY.set(std::ptr::from_ref(threads).addr());
             let _signs_off = unwind::OnDrop(|| threads.sign_off(key));
             let _entered = handle.enter();
-            unstall_os::become_ordinary();
-            body();
+            if is_from_sysmon {
+                unstall_os::become_ordinary();
+            }
+            body(&handle);
         });
         let mut roster = self.roster.lock();
         roster.starting -= 1;

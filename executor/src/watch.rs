@@ -12,6 +12,9 @@ use crate::diagnostics::{Recorder, Response};
 use crate::task::{Id, Runnable};
 use crate::unwind::OnDrop;
 
+/// A flag beside the `Intent`.
+const IN_PLACE: u8 = 0x80;
+
 #[derive(Default)]
 pub(crate) struct Watch {
     /// Odd during a poll.
@@ -20,18 +23,20 @@ pub(crate) struct Watch {
     task: AtomicU64,
     location: AtomicPtr<Location<'static>>,
     intent: AtomicU8,
-    thread: OnceLock<Thread>,
+    /// With a number that no other watch has, since a thread has a new watch for each duty.
+    thread: OnceLock<(Thread, u64)>,
     recorder: OnceLock<Weak<Recorder>>,
 }
 
 impl Watch {
     /// Names the calling thread as the one watched.
     pub(crate) fn attach(&self) {
-        self.thread.get_or_init(Thread::current);
+        static WATCHES: AtomicU64 = AtomicU64::new(0);
+        (self.thread).get_or_init(|| (Thread::current(), WATCHES.fetch_add(1, Relaxed)));
     }
 
     pub(crate) fn thread(&self) -> Option<&Thread> {
-        self.thread.get()
+        self.thread.get().map(|(thread, _)| thread)
     }
 
     /// Marks the start of user code: a poll of `task`, or else a hook or a foreign waker.
@@ -59,7 +64,7 @@ impl Watch {
     /// The poll in progress.
     pub(crate) fn poll(&self) -> Option<Poll> {
         let sequence = self.sequence.load(Acquire);
-        let thread = self.thread()?.id() as u64;
+        let thread = self.thread.get()?.1;
         (sequence % 2 == 1).then_some(Poll { thread, sequence })
     }
 
@@ -85,15 +90,26 @@ impl Watch {
         }
     }
 
+    /// The innermost thing that the poll has said about itself.
     pub(crate) fn intent(&self) -> Intent {
-        [Intent::Async, Intent::Blocking, Intent::Waiting][usize::from(self.intent.load(Relaxed))]
+        let intent = self.intent.load(Relaxed) & !IN_PLACE;
+        [Intent::Async, Intent::Blocking, Intent::Waiting][usize::from(intent)]
+    }
+
+    /// Whether the poll is inside `block_in_place`, at any depth.
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.intent.load(Relaxed) & IN_PLACE != 0
     }
 
     /// Tells sysmon that `f` means to block.
     #[inline]
     pub(crate) fn declare<R>(&self, intent: Intent, f: impl FnOnce() -> R) -> R {
         let outer = self.intent.load(Relaxed);
-        self.intent.store(intent as u8, Relaxed);
+        let in_place = match intent {
+            Intent::Blocking => IN_PLACE,
+            _ => outer & IN_PLACE,
+        };
+        self.intent.store(intent as u8 | in_place, Relaxed);
         let _restore = OnDrop(|| self.intent.store(outer, Relaxed));
         f()
     }

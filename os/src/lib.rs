@@ -206,11 +206,6 @@ fn count_sleeps() -> i64 {
     getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
 }
 
-/// As [`owns_resources`], with true for what cannot be known.
-pub fn may_have_children() -> bool {
-    owns_resources() != Some(false)
-}
-
 /// Prepares the process for [`fence_all_threads`], and says whether it may be used.
 pub fn register_for_fences() -> bool {
     membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)

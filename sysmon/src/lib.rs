@@ -34,7 +34,7 @@ pub trait Scheduler {
 
 /// Watches `scheduler` until it says to stop.
 pub fn run(scheduler: &mut impl Scheduler, limits: Limits) {
-    unstall_os::become_punctual();
+    let mut is_precise = false;
     let start = Instant::now();
     let mut policy = Policy::new(limits);
     let mut observation = Observation::default();
@@ -43,6 +43,11 @@ pub fn run(scheduler: &mut impl Scheduler, limits: Limits) {
         scheduler.observe(&mut observation);
         let probe = |seat| scheduler.probe(seat);
         let rest = policy.step(start.elapsed(), &observation, probe, &mut actions);
+        if !is_precise && actions.iter().any(|a| matches!(a, Action::HandOff(..))) {
+            // Not at the start, where the call could meet a seccomp filter that is being installed.
+            unstall_os::tighten_timer_slack();
+            is_precise = true;
+        }
         actions.drain(..).for_each(|action| scheduler.apply(action));
         if !scheduler.rest(rest) {
             return;

@@ -19,6 +19,10 @@ pub struct Observation {
     pub blocked_threads: usize,
     /// Threads that are finishing a long poll without a P.
     pub long_threads: usize,
+    /// How many more calls of `block_in_place` may lose their P. They have a limit of their own.
+    pub in_place_room: usize,
+    /// Tasks are being dropped, and one may wait for another, so handoff is on whatever the limits.
+    pub shutting_down: bool,
 }
 
 /// One P.
@@ -32,12 +36,14 @@ pub struct Seat {
     pub backlog: bool,
     /// What the poll has said about itself.
     pub intent: Intent,
+    /// The poll is inside `block_in_place`, at any depth.
+    pub in_place: bool,
 }
 
 /// Names one poll among all that an executor ever makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Poll {
-    /// The polling thread.
+    /// Stands for the polling thread.
     pub thread: u64,
     /// That thread's count of polls.
     pub sequence: u64,

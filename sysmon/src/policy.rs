@@ -27,6 +27,8 @@ const ENDLESS_AFTER: Duration = Duration::from_secs(1);
 const CROWD_FOR: Duration = Duration::from_millis(100);
 /// A nested `block_on` may be waiting for a queued task, so the cap yields to it this slowly.
 const DEADLOCK_AFTER: Duration = Duration::from_millis(100);
+/// Stands in for a lower cap, under which a destructor could wait for ever for another.
+const MAX_BLOCKED_AT_SHUTDOWN: usize = 512;
 
 /// Bounds on threads that poll without a P.
 #[derive(Clone, Copy, Debug)]
@@ -149,10 +151,16 @@ struct Room {
     in_crowd: bool,
     blocked: usize,
     long: usize,
+    in_place_room: usize,
 }
 
 impl Room {
-    fn take_blocked(&mut self, past_cap: bool) -> bool {
+    fn take_blocked(&mut self, in_place: bool, past_cap: bool) -> bool {
+        if in_place {
+            let room = self.in_place_room;
+            self.in_place_room = room.saturating_sub(1);
+            return past_cap || room > 0;
+        }
         let allowed = past_cap || self.blocked < self.limits.max_blocked;
         self.blocked += usize::from(allowed);
         allowed
@@ -201,7 +209,14 @@ impl Policy {
             actions.push(Action::PollNetwork);
         }
         let mut room = Room {
-            limits: self.limits,
+            limits: match seen.shutting_down {
+                true => Limits {
+                    handoff: true,
+                    max_blocked: self.limits.max_blocked.max(MAX_BLOCKED_AT_SHUTDOWN),
+                },
+                false => self.limits,
+            },
+            in_place_room: seen.in_place_room,
             procs: seen.procs,
             responsive: seen.responsive,
             in_crowd: self.very_long_at.is_some_and(|at| now - at < CROWD_FOR),
@@ -282,7 +297,7 @@ fn decide(
     let (stall, allowed) = match verdict {
         Verdict::Blocked if anything_waits || age >= ALWAYS_AFTER => {
             let deadlock = seat.intent == Intent::Waiting && tasks_wait && age >= DEADLOCK_AFTER;
-            (Stall::Blocked, room.take_blocked(deadlock))
+            (Stall::Blocked, room.take_blocked(seat.in_place, deadlock))
         }
         Verdict::Computing(cpu) if cpu >= ALWAYS_AFTER || anything_waits && cpu >= Limits::LONG => {
             (Stall::Long, room.take_long(cpu, anything_waits))

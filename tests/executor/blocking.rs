@@ -90,3 +90,54 @@ fn block_in_place_just_runs_where_there_is_no_p() {
 fn block_in_place_refuses_on_a_current_thread_executor() {
     current_thread().block_on(async { block_in_place(|| {}) });
 }
+
+#[test]
+fn block_in_place_may_use_every_blocking_thread() {
+    let mut builder = Executor::builder();
+    let executor = builder.procs(2).max_blocking_threads(1000).build().unwrap();
+    let inside = Count::default();
+    let tasks = (0..600).map(|_| {
+        let inside = inside.clone();
+        executor.spawn(async move { block_in_place(|| (inside.add(), inside.wait_for(600))) })
+    });
+    assert!(executor.block_on(join_all(tasks)).iter().all(Result::is_ok));
+}
+
+/// How many of 50 polls get into a blocking call, with two Ps and four blocking threads of which
+/// `jobs` are taken.
+fn polls_that_block(jobs: usize, handoff: bool, block: fn(&dyn Fn())) -> usize {
+    let mut builder = Executor::builder();
+    builder.procs(2).handoff(handoff).max_blocking_threads(4);
+    let executor = builder.build().unwrap();
+    let (inside, release) = (Count::default(), Count::default());
+    let blocker = || {
+        let (inside, release) = (inside.clone(), release.clone());
+        move || (inside.add(), release.wait_for(1)).0
+    };
+    (0..jobs).for_each(|_| drop(executor.spawn_blocking(blocker())));
+    inside.wait_for(jobs);
+    for wait in (0..50).map(|_| blocker()) {
+        executor.spawn(async move { block(&wait) });
+    }
+    inside.wait_for(6);
+    eventually(|| executor.metrics().snapshot().cap_hits >= 2);
+    let polls = inside.get() - jobs;
+    release.add();
+    polls
+}
+
+#[test]
+fn block_in_place_shares_the_limit_on_blocking_threads() {
+    for jobs in [0, 3] {
+        assert_eq!(
+            polls_that_block(jobs, false, |wait| block_in_place(wait)),
+            6 - jobs
+        );
+    }
+}
+
+#[test]
+fn the_limit_on_blocking_threads_is_the_default_for_blocked_polls() {
+    // On a busy machine a poll may be taken for a long one, which has its own allowance.
+    assert!((6..=10).contains(&polls_that_block(0, true, |wait| wait())));
+}

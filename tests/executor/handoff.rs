@@ -295,6 +295,8 @@ fn an_offender_is_sent_aside_and_then_forgiven() {
         let other = ran.clone();
         spawn(async move { other.add() });
         ran.wait_for(1);
+        // It goes aside only if a thread is idle.
+        eventually(|| metrics.snapshot().idle_blocking_threads > 0);
         unstall::task::yield_now().await;
         assert!(metrics.snapshot().polls_aside >= 1);
         let mut before = 0;
@@ -326,7 +328,7 @@ fn threads_of_removed_ps_are_retired() {
         .unwrap();
     wait_until_idle(&executor);
     executor.set_procs(1).unwrap();
-    eventually(|| executor.metrics().snapshot().threads <= 5);
+    eventually(|| executor.metrics().snapshot().threads <= 2);
 }
 
 #[test]
@@ -357,6 +359,5 @@ fn threads_are_reused_and_then_retired() {
 
     let executor = builder.thread_keep_alive(MS).build().unwrap();
     burst(&executor);
-    // One for the P, the spare, and up to two that wait in the poller.
-    eventually(|| started.get() - stopped.get() <= 4);
+    eventually(|| started.get() - stopped.get() == 1);
 }

@@ -2,11 +2,14 @@
 
 mod blocking;
 mod budget;
+mod clean_up;
 mod fairness;
 mod handoff;
 mod local;
+mod metrics;
 mod reentry;
 mod settings;
 mod shutdown;
 mod support;
 mod tasks;
+mod threads;

@@ -149,7 +149,7 @@ fn field_18_a_park_hook_blocks_on_a_task_that_it_spawns() {
         }
     };
     let executor = Executor::builder()
-        .procs(1)
+        .procs(2)
         .on_thread_park(hook)
         .build()
         .unwrap();
@@ -181,6 +181,6 @@ fn field_06_an_executor_is_dropped_on_its_own_thread() {
             false => drop(handle.spawn(async move { finish() })),
         }
         dropped.wait_for(1);
-        eventually(|| stopped.get() >= 3 && stopped.get() == started.get());
+        eventually(|| stopped.get() >= 2 && stopped.get() == started.get());
     }
 }

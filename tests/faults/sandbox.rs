@@ -12,7 +12,7 @@ use unstall::time::{Duration, sleep};
 
 use crate::common::{current_thread, in_own_process, with_procs};
 use crate::descriptors::open_descriptors;
-use crate::support::{MS, alone, keep_time, work_out};
+use crate::support::{Blockers, MS, alone, keep_time, work_out};
 
 /// What we use where it is safe, and tokio does not. It covers our share of systemd's `@resources`.
 const OPTIONAL: &[c_long] = &[
@@ -155,4 +155,26 @@ fn an_executor_without_io_holds_no_descriptor() {
         assert!(executors.iter().all(Result::is_ok));
         crate::common::eventually(|| open_descriptors() == before);
     });
+}
+
+/// Forbids new threads and files once the executor is up, and then stalls it and shuts it down.
+fn stall_after_lockdown() {
+    let executor = with_procs(1);
+    crate::common::wait_until_idle(&executor);
+    forbid(&[libc::SYS_clone, libc::SYS_clone3, libc::SYS_openat]);
+    let blockers = Blockers::start(&executor, 2);
+    crate::common::eventually(|| executor.metrics().snapshot().thread_refusals > 0);
+    assert_eq!(blockers.entered.get(), 1);
+    blockers.finish(&executor);
+}
+
+#[test]
+fn a_stall_starts_no_thread_under_a_filter_that_came_after_the_build() {
+    alone(stall_after_lockdown);
+}
+
+#[test]
+fn nor_when_that_filter_is_added_to_a_containers() {
+    let container = filter(OPTIONAL, SeccompAction::KillProcess);
+    started_under(container, &[], stall_after_lockdown);
 }

@@ -8,7 +8,7 @@ use unstall::Handle;
 use unstall::net::UnixStream;
 use unstall::time::sleep;
 
-use crate::common::{Count, eventually, with_procs};
+use crate::common::{Count, OnDrop, eventually, with_procs};
 use crate::support::{MS, alone};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -44,8 +44,16 @@ fn a_poll_that_blocks_on_a_timer_does_not_hold_up_shutdown_for_good() {
         assert!(panics_at_shutdown(
             || Handle::current().block_on(sleep(HOUR))
         ));
-        assert!(panics_at_shutdown(|| futures::executor::block_on(sleep(
-            HOUR
-        ))));
+    });
+}
+
+#[test]
+fn nor_does_a_destructor_that_blocks_on_one_with_another_executor() {
+    alone(|| {
+        let executor = with_procs(1);
+        let guard = OnDrop(|| futures::executor::block_on(sleep(HOUR)));
+        let task = executor.spawn(async move { (pending::<()>().await, guard).0 });
+        drop(executor);
+        assert!(task.now_or_never().unwrap().unwrap_err().is_panic());
     });
 }

@@ -92,6 +92,10 @@ fn transfer(executor: &Executor) {
 
 /// Runs `work` while more polls than there are Ps are blocked, and then while every P computes.
 pub fn beside_stalls(executor: &Executor, work: impl Fn(&Executor)) {
+    if executor.metrics().snapshot().blocking_threads == 0 {
+        // Its thread shows that a filter which came after the build allows new ones.
+        join(executor, [executor.spawn_blocking(|| {})]);
+    }
     let procs = executor.metrics().num_workers();
     let blockers = Blockers::start(executor, procs + 2);
     blockers.entered.wait_for(procs + 2);

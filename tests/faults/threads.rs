@@ -59,12 +59,11 @@ fn field_10_a_handoff_that_gets_no_thread_is_counted_and_retried() {
         let executor = idle_with_one_proc();
         let famine = Famine::begin();
         let blockers = Blockers::start(&executor, 6);
-        // The spare takes the first handoff.
-        blockers.entered.wait_for(2);
+        blockers.entered.wait_for(1);
         let queued: Vec<_> = (0..100).map(|n| executor.spawn(async move { n })).collect();
         wait_for_retries(&executor);
         assert_no_spinning();
-        assert_eq!(blockers.entered.get(), 2);
+        assert_eq!(blockers.entered.get(), 1);
         drop(famine);
         blockers.entered.wait_for(6);
         assert!(join(&executor, queued).into_iter().eq(0..100));
@@ -81,8 +80,11 @@ fn field_10_the_spare_is_replaced_once_the_os_allows() {
         let blockers = Blockers::start(&executor, 1);
         eventually(|| executor.metrics().snapshot().thread_refusals > 0);
         drop(famine);
-        // The blocked one, one for the P, and the spare.
-        eventually(|| executor.metrics().snapshot().threads >= 3);
+        eventually(|| {
+            let now = executor.metrics().snapshot();
+            // The blocked one, one for the P, and the spare.
+            (now.threads, now.idle_blocking_threads) == (2, 1)
+        });
         blockers.finish(&executor);
     });
 }

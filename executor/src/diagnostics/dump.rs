@@ -136,13 +136,6 @@ impl Directory {
         });
     }
 
-    pub(crate) fn count_workers(&self, matches: impl Fn(&crate::watch::Watch) -> bool) -> usize {
-        let threads = self.threads.lock().clone();
-        let workers = threads.iter().filter(|(_, in_pool)| !in_pool);
-        let alive = workers.filter_map(|(thread, _)| thread.upgrade());
-        alive.filter(|thread| matches(thread.watch())).count()
-    }
-
     pub(crate) fn add_set(&self, list: &Arc<TaskList>) {
         add(&self.sets, Arc::downgrade(list), |list| {
             list.strong_count() > 0

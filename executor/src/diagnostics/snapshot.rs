@@ -2,12 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use unstall_sysmon::Stall;
-
 use super::Histogram;
 use crate::handle::Flavor;
 use crate::metrics::{ProcCounters, RuntimeMetrics};
-use crate::multi::Multi;
+use crate::multi::{Allowance, Multi};
 
 /// An executor's counters at about one moment. They are read one by one while it runs, so they need
 /// not add up exactly. Totals count from its start, and leave out the tasks of `LocalSet`s.
@@ -28,7 +26,7 @@ pub struct Snapshot {
     pub long_threads: usize,
     /// Worker threads with nothing to do.
     pub spare_threads: usize,
-    /// Threads of the `spawn_blocking` pool.
+    /// Threads of the pool that serves `spawn_blocking` and handoffs, less those that are workers.
     pub blocking_threads: usize,
     /// Those of them that have no job.
     pub idle_blocking_threads: usize,
@@ -82,6 +80,7 @@ impl RuntimeMetrics {
         let pool = shared.blocking.census();
         let mut snapshot = Snapshot {
             procs: self.num_workers(),
+            threads: pool.on_duty,
             blocking_threads: pool.threads,
             idle_blocking_threads: pool.idle,
             queued_blocking_jobs: pool.queued,
@@ -131,9 +130,10 @@ impl Snapshot {
         self.local_queues.truncate(self.procs);
         self.idle_procs = scheduler.idle.procs();
         self.spinning_procs = scheduler.idle.searching();
-        (self.threads, self.spare_threads) = scheduler.idle.threads();
-        self.blocked_threads = scheduler.aside.count(Stall::Blocked);
-        self.long_threads = scheduler.aside.count(Stall::Long);
+        self.spare_threads = self.idle_procs;
+        self.blocked_threads =
+            scheduler.aside.count(Allowance::Blocked) + scheduler.aside.count(Allowance::InPlace);
+        self.long_threads = scheduler.aside.count(Allowance::Long);
         let tally = &scheduler.tally;
         self.polls_aside = tally.polls_aside.load(Relaxed);
         self.polls += self.polls_aside;

@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use unstall_sysmon::{Intent, Limits, Stall};
+use unstall_sysmon::{Intent, Limits};
 
-use super::{Duty, Machine, Multi, Worker};
+use super::{Machine, Multi, Worker};
 use crate::coop;
 use crate::diagnostics::Response;
 use crate::task::{Polled, Runnable};
@@ -23,6 +23,15 @@ const SHORT: Duration = Duration::from_micros(200);
 const PROBATION: u8 = 2;
 const SITES: usize = 32;
 
+/// The limit that a poll without a P counts against.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Allowance {
+    Blocked,
+    Long,
+    /// That of `block_in_place`, which it shares with `spawn_blocking`.
+    InPlace,
+}
+
 /// What is remembered of a task's last stall.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Offence {
@@ -32,10 +41,10 @@ pub(crate) struct Offence {
 }
 
 impl Offence {
-    fn new(stall: Stall, very_long: bool) -> Self {
+    fn new(computed: bool, very_long: bool) -> Self {
         Self {
             polls_left: PROBATION,
-            computed: stall == Stall::Long,
+            computed,
             very_long,
         }
     }
@@ -55,8 +64,8 @@ impl Offence {
 
 #[derive(Default)]
 pub(crate) struct Aside {
-    blocked: AtomicUsize,
-    long: AtomicUsize,
+    /// Polls in each allowance.
+    polls: [AtomicUsize; 3],
     /// I/O or timers have woken tasks lately. Kept by sysmon.
     pub(super) responsive: AtomicBool,
     /// By a hash of its call site: the last `block_in_place` there was slow.
@@ -64,53 +73,52 @@ pub(crate) struct Aside {
 }
 
 impl Aside {
-    fn counter(&self, stall: Stall) -> &AtomicUsize {
-        match stall {
-            Stall::Blocked => &self.blocked,
-            Stall::Long => &self.long,
-        }
-    }
-
-    pub(crate) fn count(&self, stall: Stall) -> usize {
-        self.counter(stall).load(Relaxed)
-    }
-
-    pub(super) fn threads(&self) -> usize {
-        self.count(Stall::Blocked) + self.count(Stall::Long)
-    }
-
-    fn reserve(&self, stall: Stall, limit: usize) -> bool {
-        let take_one = |count| (count < limit).then_some(count + 1);
-        self.counter(stall)
-            .fetch_update(Relaxed, Relaxed, take_one)
-            .is_ok()
-    }
-
-    fn release(&self, stall: Stall) {
-        self.counter(stall).fetch_sub(1, Relaxed);
+    pub(crate) fn count(&self, allowance: Allowance) -> usize {
+        self.polls[allowance as usize].load(Relaxed)
     }
 }
 
 impl Multi {
-    /// Takes the P from `machine`, if it is in user code and `still_wanted`, and restaffs it.
+    /// Counts a poll in `allowance`, if that has fewer than `limit`. `block_in_place` has the
+    /// pool's limit instead, which only `usize::MAX` overrides.
+    fn reserve(&self, allowance: Allowance, mut limit: usize) -> bool {
+        if allowance == Allowance::InPlace {
+            if !self.shared.blocking.begin_in_place(limit == usize::MAX) {
+                return false;
+            }
+            limit = usize::MAX;
+        }
+        let take_one = |count| (count < limit).then_some(count + 1);
+        (self.aside.polls[allowance as usize].fetch_update(Relaxed, Relaxed, take_one)).is_ok()
+    }
+
+    fn unreserve(&self, allowance: Allowance) {
+        self.aside.polls[allowance as usize].fetch_sub(1, Relaxed);
+        if allowance == Allowance::InPlace && self.shared.blocking.end_in_place() {
+            self.wake_sysmon();
+        }
+    }
+
+    /// Takes the P from `machine`, if it is in user code and `still_wanted`, and restaffs it. The
+    /// caller has checked the limit, and starts the thread if one is missing.
     pub(super) fn evict(
         self: &Arc<Self>,
         machine: &Machine,
-        stall: Stall,
+        allowance: Allowance,
         still_wanted: impl FnOnce() -> bool,
     ) {
         // Both come first, since the thread undoes them as soon as it sees that it was evicted.
-        self.aside.reserve(stall, usize::MAX);
-        let computing = machine.watch.thread().filter(|_| stall == Stall::Long);
+        self.reserve(allowance, usize::MAX);
+        let computing = (machine.watch.thread()).filter(|_| allowance == Allowance::Long);
         computing.inspect(|thread| thread.lengthen_slice());
         machine.watch.note(Response::HandedOff, true);
-        if let Some(core) = machine.landlord.repossess(stall, still_wanted) {
-            self.tally.note_handoff(stall);
-            self.restaff(core);
+        if let Some(core) = machine.landlord.repossess(allowance, still_wanted) {
+            self.tally.note_handoff(allowance);
+            let _ = self.restaff(core);
         } else {
             machine.watch.note(Response::HandedOff, false);
             computing.inspect(|thread| thread.restore_slice());
-            self.aside.release(stall);
+            self.unreserve(allowance);
         }
     }
 }
@@ -118,54 +126,58 @@ impl Multi {
 impl Worker {
     /// Why the poll in progress has no P, if it has none.
     #[inline(always)]
-    fn without_proc(&self) -> Option<Stall> {
+    pub(super) fn without_proc(&self) -> Option<Allowance> {
         self.tenant.taken().or(self.aside.get())
     }
 
-    /// Marks a task whose poll is ending, if that poll was evicted.
+    /// Marks a task whose poll is ending, if that poll was evicted without having declared it.
     #[inline(always)]
     pub(super) fn remember_eviction(&self, task: &mut Runnable) {
-        if let Some(stall) = self.without_proc() {
-            if self.scheduler.shared.config.handoff {
+        if let Some(allowance) = self.without_proc() {
+            if self.scheduler.shared.config.handoff && allowance != Allowance::InPlace {
                 // How long it ran is not known. Its next poll is timed.
-                task.set_offence(Offence::new(stall, true));
+                task.set_offence(Offence::new(allowance == Allowance::Long, true));
             }
         }
     }
 
-    /// Has another thread poll an offender, or returns it if none may.
+    /// Has an idle thread poll an offender, or returns it if none may.
     #[cold]
     pub(super) fn send_aside(&self, mut task: Runnable) -> Option<Runnable> {
         let scheduler = &self.scheduler;
         let offence = task.offence();
         let larger = offence.very_long && scheduler.aside.responsive.load(Relaxed);
-        let (stall, limit) = match offence.computed {
+        let (allowance, limit) = match offence.computed {
             true => (
-                Stall::Long,
+                Allowance::Long,
                 Limits::max_long(scheduler.procs.count(), larger),
             ),
-            false => (Stall::Blocked, scheduler.shared.config.max_blocked_threads),
+            false => (
+                Allowance::Blocked,
+                scheduler.shared.config.max_blocked_threads,
+            ),
         };
-        if scheduler.aside.reserve(stall, limit) {
-            let Err(Duty::Aside(refused, _)) = scheduler.assign_aside(Duty::Aside(task, stall))
-            else {
-                return None;
-            };
-            scheduler.aside.release(stall);
-            task = refused;
+        if scheduler.reserve(allowance, limit) {
+            task = scheduler.shared.blocking.assign_to_idle(task, |task| {
+                let scheduler = Arc::clone(scheduler);
+                Box::new(move || {
+                    Self::serve(scheduler, |worker| worker.poll_aside(task, allowance))
+                })
+            })?;
+            scheduler.unreserve(allowance);
         }
         task.set_offence(offence.faded());
         Some(task)
     }
 
-    /// The duty of polling an offender, timed to see whether it still is one.
-    pub(super) fn poll_aside(&self, task: Runnable, stall: Stall) -> Duty {
+    /// Polls an offender, and times it to see whether it still is one.
+    fn poll_aside(&self, task: Runnable, allowance: Allowance) {
         let watch = &self.machine.watch;
         let thread = watch.thread().expect("attached at the start");
-        self.aside.set(Some(stall));
+        self.aside.set(Some(allowance));
         self.scheduler.tally.polls_aside.fetch_add(1, Relaxed);
         self.scheduler.handle().note_use();
-        if stall == Stall::Long {
+        if allowance == Allowance::Long {
             thread.lengthen_slice();
         }
         let (sleeps, cpu, start) = (
@@ -180,9 +192,9 @@ impl Worker {
                 .zip(cpu)
                 .map_or(Duration::ZERO, |(now, then)| now - then);
             task.set_offence(if cpu >= Limits::LONG {
-                Offence::new(Stall::Long, cpu >= Limits::VERY_LONG)
+                Offence::new(true, cpu >= Limits::VERY_LONG)
             } else if slow && unstall_os::sleeps_so_far() > sleeps {
-                Offence::new(Stall::Blocked, false)
+                Offence::new(false, false)
             } else {
                 task.offence().faded()
             });
@@ -191,49 +203,57 @@ impl Worker {
         let polled = coop::with_budget(|| task.run(self.scheduler.shared.list(0), judge));
         watch.end();
         self.settle_without_proc(polled);
-        self.finish_aside()
+        self.finish_aside();
     }
 
     #[cold]
     pub(super) fn settle_without_proc(&self, polled: Polled) {
+        let scheduler = &self.scheduler;
         match polled {
-            Polled::Done => self.scheduler.tally.note_finished(),
+            Polled::Done => {
+                scheduler.tally.note_finished();
+                scheduler.end_if_drained();
+            }
             Polled::Idle => {}
-            // Standing down comes next, and finds it a P.
-            Polled::Again(task) => self.scheduler.shared.global.extend([task]),
+            Polled::Again(task) => {
+                scheduler.shared.global.extend([task]);
+                scheduler.announce();
+            }
         }
     }
 
     /// Gives back the allowance, and the ordinary time slice.
-    pub(super) fn finish_aside(&self) -> Duty {
-        let stall = self
-            .aside
-            .take()
-            .expect("a thread in user code has a P or an allowance");
-        if stall == Stall::Long {
-            self.machine
-                .watch
-                .thread()
-                .inspect(|thread| thread.restore_slice());
+    pub(super) fn finish_aside(&self) {
+        let allowance = self.aside.take();
+        let allowance = allowance.expect("a thread in user code has a P or an allowance");
+        if allowance == Allowance::Long {
+            (self.machine.watch.thread()).inspect(|thread| thread.restore_slice());
         }
-        self.scheduler.aside.release(stall);
-        Duty::StandDown
+        self.scheduler.unreserve(allowance);
     }
 
     /// From user code that is about to block: gives the P to another thread now, if the cap allows.
     pub(crate) fn step_aside(&self) {
         let scheduler = &self.scheduler;
         let Some(core) = self.reclaim() else { return };
-        if scheduler
-            .aside
-            .reserve(Stall::Blocked, scheduler.shared.config.max_blocked_threads)
-        {
-            self.aside.set(Some(Stall::Blocked));
-            scheduler.tally.handoffs_voluntary.fetch_add(1, Relaxed);
-            self.machine.watch.note(Response::HandedOff, true);
-            scheduler.restaff(core);
-        } else {
-            self.tenant.lend(core);
+        let (allowance, limit) = match self.machine.watch.is_in_place() {
+            true => (Allowance::InPlace, 0),
+            false => (
+                Allowance::Blocked,
+                scheduler.shared.config.max_blocked_threads,
+            ),
+        };
+        if !scheduler.reserve(allowance, limit) {
+            return self.tenant.lend(core);
+        }
+        self.aside.set(Some(allowance));
+        scheduler.tally.handoffs_voluntary.fetch_add(1, Relaxed);
+        self.machine.watch.note(Response::HandedOff, true);
+        if scheduler.restaff(core) {
+            scheduler
+                .shared
+                .blocking
+                .ask_for_thread(&scheduler.handle());
         }
     }
 
@@ -243,11 +263,14 @@ impl Worker {
     pub(crate) fn block_in_place<R>(&self, site: &Location<'_>, f: impl FnOnce() -> R) -> R {
         let hash = std::ptr::from_ref(site).addr() / size_of::<Location<'_>>();
         let was_slow = &self.scheduler.aside.slow_sites[hash % SITES];
-        let start = (was_slow.load(Relaxed) || self.without_proc().is_some()).then(|| {
-            self.step_aside();
-            Instant::now()
+        let mut start = None;
+        let result = self.machine.watch.declare(Intent::Blocking, || {
+            if was_slow.load(Relaxed) || self.without_proc().is_some() {
+                self.step_aside();
+                start = Some(Instant::now());
+            }
+            f()
         });
-        let result = self.machine.watch.declare(Intent::Blocking, f);
         if self.without_proc().is_some() {
             was_slow.store(
                 start.is_none_or(|start| start.elapsed() >= SHORT / 4),

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use unstall_netpoll::Events;
 
-use super::{Core, Duty, Multi, Worker};
+use super::idle::Wait;
+use super::{Core, Multi, Worker};
 use crate::park;
 use crate::task::{self, Claim, Runnable};
 
 /// Starting an idle P costs about as much as this many short polls.
 const MIN_SHARE: usize = 4;
+/// A call for one waiter may reach the other, so one that stands in also looks up this often.
+const STAND_IN_WAIT: Duration = Duration::from_secs(1);
 
 /// One thread's buffers for polling.
 #[derive(Default)]
@@ -37,13 +40,12 @@ impl Drop for ForeignWakes {
 
 impl Harvest {
     /// Returns whether the poller was notified.
-    fn poll(&mut self, scheduler: &Multi, block: bool) -> bool {
+    fn poll(&mut self, scheduler: &Multi, timeout: Option<Duration>) -> bool {
+        let block = timeout != Some(Duration::ZERO);
         let shared = &scheduler.shared;
         let events = self.events[usize::from(block)]
             .get_or_insert_with(|| Events::with_capacity(shared.config.events_per_poll(block)));
-        shared
-            .driver
-            .poll(events, (!block).then_some(Duration::ZERO), &mut self.wakers)
+        shared.driver.poll(events, timeout, &mut self.wakers)
     }
 
     /// Turns `wakers` into `tasks`, and returns the task that does the foreign wakes.
@@ -111,10 +113,6 @@ impl Harvest {
         scheduler
             .overdue
             .extend(foreign.into_iter().chain(self.tasks.drain(..)));
-        if scheduler.idle.is_closed() {
-            // Shutdown may have drained the queue for the last time.
-            scheduler.drop_tasks(scheduler.overdue.close());
-        }
         scheduler.announce();
     }
 
@@ -125,9 +123,16 @@ impl Harvest {
 
     /// For sysmon, which has no P.
     pub(super) fn poll_for_others(&mut self, scheduler: &Arc<Multi>) {
-        if self.poll(scheduler, false) {
+        if self.poll(scheduler, Some(Duration::ZERO)) {
             scheduler.relay();
         }
+        let foreign = self.sort(scheduler);
+        self.inject_overdue(scheduler, foreign);
+    }
+
+    /// For sysmon: fails every socket and timer, and wakes whoever waits for them.
+    pub(super) fn fail_all(&mut self, scheduler: &Arc<Multi>) {
+        scheduler.shared.driver.fail_all(&mut self.wakers);
         let foreign = self.sort(scheduler);
         self.inject_overdue(scheduler, foreign);
     }
@@ -141,7 +146,7 @@ impl Worker {
         let harvest = &mut *self.harvest.borrow_mut();
         if poll_io && driver.poller.has_sources() {
             core.proc.counters.netpolls.add(1);
-            if harvest.poll(scheduler, false) {
+            if harvest.poll(scheduler, Some(Duration::ZERO)) {
                 scheduler.relay();
             }
         }
@@ -152,26 +157,27 @@ impl Worker {
         }
     }
 
-    /// The duty of a waiter.
-    pub(super) fn wait_for_events(&self) -> Duty {
+    /// Waits in the poller once, as a waiter.
+    pub(super) fn wait_for_events(&self, core: &mut Core) -> Wait {
         let scheduler = &self.scheduler;
         let harvest = &mut *self.harvest.borrow_mut();
-        let notified = harvest.poll(scheduler, true);
+        let timeout = (!self.is_home.get()).then_some(STAND_IN_WAIT);
+        let notified = harvest.poll(scheduler, timeout);
         let foreign = harvest.sort(scheduler);
-        let mut duty = scheduler.stop_waiting(!harvest.tasks.is_empty() || foreign.is_some());
+        let must_leave = self.must_leave(core);
+        let has_work = !harvest.tasks.is_empty() || foreign.is_some() || must_leave;
+        let wait = scheduler.stop_waiting(&self.machine, has_work);
         if notified {
             scheduler.relay();
         }
-        if let Duty::Run(core) = &mut duty {
+        if matches!(wait, Wait::Over(_)) {
             core.proc.counters.netpolls.add(1);
-            if !core.shuffles && !self.must_leave(core) {
+            if !core.shuffles {
                 // The poll just made stands for its next turn.
                 core.until_events = scheduler.shared.config.event_interval.saturating_add(1);
             }
             harvest.inject(scheduler, core, foreign);
-        } else {
-            harvest.inject_overdue(scheduler, foreign);
         }
-        duty
+        wait
     }
 }

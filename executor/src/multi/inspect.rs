@@ -1,7 +1,5 @@
 //! What diagnostics and upkeep need from the inside of this scheduler.
 
-use std::sync::Arc;
-
 use super::{Machine, Multi, Worker, deque};
 use crate::diagnostics::Watched;
 use crate::task::{Runnable, cache};
@@ -16,10 +14,10 @@ impl Watched for Machine {
 impl Multi {
     /// Visits every queued task but those in run-next slots. A P's queue cannot be read from
     /// outside, so its tasks are moved to the global queue first.
-    pub(crate) fn for_each_queued(self: &Arc<Self>, mut f: impl FnMut(&Runnable)) {
+    pub(crate) fn for_each_queued(&self, mut f: impl FnMut(&Runnable)) {
         let (loot, _) = deque::new();
         let mut tasks = Vec::new();
-        for proc in self.procs.iter().filter(|_| !self.idle.is_closed()) {
+        for proc in self.procs.iter() {
             // Bounded, since the owner may go on filling it.
             let enough = tasks.len() + proc.stealer.len();
             while tasks.len() < enough && !proc.stealer.is_empty() {
@@ -30,14 +28,16 @@ impl Multi {
         tasks.iter().for_each(&mut f);
         if !tasks.is_empty() {
             self.shared.global.extend(tasks);
-            if self.idle.is_closed() {
-                // Shutdown may have drained the queue for the last time.
-                self.drop_tasks(self.shared.global.close());
-            }
             self.announce();
         }
         self.shared.global.for_each(&mut f);
         self.overdue.for_each(&mut f);
+    }
+
+    /// Has idle workers run [`Worker::tidy`] too.
+    #[allow(dead_code)]
+    pub(crate) fn ask_to_tidy(&self) {
+        self.call_all();
     }
 
     /// How many polls the Ps have made.
@@ -50,8 +50,7 @@ impl Multi {
 impl Worker {
     /// The P that the poll in progress holds.
     pub(crate) fn held_proc(&self) -> Option<usize> {
-        let lost = self.tenant.taken().or(self.aside.get());
-        lost.is_none().then(|| self.index())
+        self.without_proc().is_none().then(|| self.index())
     }
 
     /// Frees the thread's own buffers, once after each scavenge.

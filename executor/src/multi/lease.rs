@@ -27,12 +27,14 @@ use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicPtr, AtomicU8, fence};
-use unstall_sysmon::Stall;
+
+use super::Allowance;
 
 const CLEAR: u8 = 0;
 const ASKED: u8 = 1;
 const TAKEN_BLOCKED: u8 = 2;
 const TAKEN_LONG: u8 = 3;
+const TAKEN_IN_PLACE: u8 = 4;
 
 /// Whether `membarrier` works. If not, and under loom, both sides use real fences.
 static ASYMMETRIC: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
@@ -90,7 +92,7 @@ pub(super) struct Landlord<T>(Arc<CachePadded<Lease<T>>>);
 pub(super) enum Reclaimed<T> {
     Kept(Box<T>),
     /// The landlord took it, for this reason. Said once.
-    Taken(Stall),
+    Taken(Allowance),
     NotLent,
 }
 
@@ -132,24 +134,25 @@ impl<T> Tenant<T> {
 
     /// Refuses a request, or says why it is too late to.
     #[cold]
-    fn contest(&self) -> Option<Stall> {
+    fn contest(&self) -> Option<Allowance> {
         // Pairs with the landlord's next request, which then sees the null in `slot`.
         reason(self.0.state.swap(CLEAR, Release))
     }
 
     /// Why the lent value was taken, if that is known yet.
     #[inline(always)]
-    pub(super) fn taken(&self) -> Option<Stall> {
+    pub(super) fn taken(&self) -> Option<Allowance> {
         reason(self.0.state.load(Relaxed))
     }
 }
 
 #[inline(always)]
-fn reason(state: u8) -> Option<Stall> {
+fn reason(state: u8) -> Option<Allowance> {
     match state {
         CLEAR | ASKED => None,
-        TAKEN_BLOCKED => Some(Stall::Blocked),
-        _ => Some(Stall::Long),
+        TAKEN_BLOCKED => Some(Allowance::Blocked),
+        TAKEN_LONG => Some(Allowance::Long),
+        _ => Some(Allowance::InPlace),
     }
 }
 
@@ -157,7 +160,7 @@ impl<T> Landlord<T> {
     /// Takes the value if it is lent out and `still_wanted` agrees. `None` may mean try again.
     pub(super) fn repossess(
         &self,
-        why: Stall,
+        why: Allowance,
         still_wanted: impl FnOnce() -> bool,
     ) -> Option<Box<T>> {
         let lease = &*self.0;
@@ -170,8 +173,9 @@ impl<T> Landlord<T> {
         let lent = lease.slot.load(Acquire);
         let outcome = match why {
             _ if lent.is_null() || !still_wanted() => CLEAR,
-            Stall::Blocked => TAKEN_BLOCKED,
-            Stall::Long => TAKEN_LONG,
+            Allowance::Blocked => TAKEN_BLOCKED,
+            Allowance::Long => TAKEN_LONG,
+            Allowance::InPlace => TAKEN_IN_PLACE,
         };
         lease
             .state

@@ -5,10 +5,11 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `worker` | A thread's duties, and the loop that polls tasks |
+//! | `worker` | The loop that polls tasks |
+//! | `handoff` | How a P changes threads, and comes back |
 //! | `search` | Where the next task comes from |
 //! | `manners` | When a steal would cost more than it gains |
-//! | `idle` | Idle Ps and threads, and the protocol that loses no wake-up |
+//! | `idle` | Idle workers, and the protocol that loses no wake-up |
 //! | `lease` | How sysmon takes a `Core` from a thread that is inside a poll |
 //! | `aside` | Polls that run without a P |
 //! | `events` | From the poller's wakers to queued tasks |
@@ -19,6 +20,7 @@
 mod aside;
 mod deque;
 mod events;
+mod handoff;
 mod idle;
 mod inspect;
 mod lease;
@@ -37,6 +39,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
+use unstall_primitives::Mutex;
 use unstall_primitives::atomic::{Ordering::SeqCst, fence};
 
 use crate::handle::{Flavor, Handle};
@@ -45,13 +48,15 @@ use crate::shared::Shared;
 use crate::task::{Home, Runnable, Schedule};
 use crate::{context, metrics::Tally};
 use aside::Aside;
-pub(crate) use aside::Offence;
+pub(crate) use aside::{Allowance, Offence};
 use idle::Idle;
 pub(crate) use lease::prepare_fences;
 use monitor::Vigil;
 use proc::{Core, Procs};
+use shutdown::Phase;
+pub(crate) use shutdown::{CLEAN_UP_GRACE, POLL_GRACE};
+use worker::Machine;
 pub(crate) use worker::Worker;
-use worker::{Duty, Machine};
 
 pub(crate) struct Multi {
     pub(crate) shared: Shared,
@@ -61,6 +66,12 @@ pub(crate) struct Multi {
     pub(crate) idle: Idle,
     pub(crate) aside: Aside,
     vigil: CachePadded<Vigil>,
+    /// Read at every poll.
+    shutdown: CachePadded<Phase>,
+    /// Every worker, with a P or without.
+    machines: Mutex<Vec<Arc<Machine>>>,
+    /// Held while the number of Ps changes.
+    resizing: Mutex<()>,
     /// Counts for threads that hold no P.
     pub(crate) tally: CachePadded<Tally>,
 }
@@ -69,20 +80,32 @@ impl Multi {
     /// A scheduler with no Ps and no threads yet.
     pub(crate) fn new(shared: Shared) -> Self {
         Self {
+            vigil: CachePadded::new(Vigil::new(&shared)),
             shared,
             procs: Procs::default(),
             overdue: SharedQueue::default(),
             idle: Idle::default(),
             aside: Aside::default(),
-            vigil: CachePadded::default(),
+            shutdown: CachePadded::default(),
+            machines: Mutex::default(),
+            resizing: Mutex::default(),
             tally: CachePadded::default(),
         }
     }
 
-    /// Starts sysmon, a thread for each P, and a spare. On failure the caller shuts down.
+    /// Starts a thread for each P, and sysmon. On failure the caller shuts down.
     pub(crate) fn start(self: &Arc<Self>) -> io::Result<()> {
-        self.start_monitor()?;
-        self.start_procs(self.shared.config.procs)
+        self.shared.threads.prepare_for_sysmon();
+        self.start_procs()?;
+        self.start_monitor()
+    }
+
+    fn start_procs(self: &Arc<Self>) -> io::Result<()> {
+        let (handle, pool) = (self.handle(), &self.shared.blocking);
+        (0..self.resize(self.shared.config.procs)).try_for_each(|_| {
+            pool.name_a_thread(&handle);
+            pool.add_thread(&handle).map(drop)
+        })
     }
 
     pub(crate) fn handle(self: &Arc<Self>) -> Handle {
@@ -96,7 +119,10 @@ impl Multi {
 
     /// Queues a new task, or returns it if the executor has shut down.
     #[inline]
-    pub(crate) fn spawn(self: &Arc<Self>, task: Runnable) -> Option<Runnable> {
+    pub(crate) fn spawn(&self, task: Runnable) -> Option<Runnable> {
+        if self.shutdown.has_begun() {
+            return Some(task);
+        }
         let task = context::with_worker(|worker| match worker {
             Some(worker) if worker.home() == self.home() => worker.push_next(task, true),
             _ => Some(task),
@@ -107,7 +133,7 @@ impl Multi {
     }
 
     /// Makes sure that a thread will look at what was just put in a shared queue.
-    fn announce(self: &Arc<Self>) {
+    fn announce(&self) {
         // Pairs with the fence in `recheck`: see `idle`.
         fence(SeqCst);
         self.wake_searcher();
@@ -123,13 +149,6 @@ impl Multi {
     /// Whether a thread with a P could find a task.
     fn has_backlog(&self) -> bool {
         self.has_shared_backlog() || self.procs.iter().any(|proc| !proc.stealer.is_empty())
-    }
-
-    /// Has sysmon try again to start a thread that the OS refused.
-    pub(crate) fn retry_later(&self) {
-        // Pairs with the fence in `try_doze`.
-        fence(SeqCst);
-        self.vigil.alert();
     }
 }
 

@@ -4,22 +4,29 @@
 //! nothing up: those with no task queued behind them and another thread waiting in the poller. So a
 //! lightly loaded server does not pay for it. Whoever ends that state calls `Vigil::alert`: a worker
 //! before a poll or at a push, and anybody who queues a task and finds no idle P.
+//!
+//! A lone worker has nobody to leave in the poller. Sysmon then dozes on the poller's standby, which
+//! wakes it if an event comes during a poll.
 
 use std::io;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
-use unstall_os::Prober;
+use unstall_os::{Prober, Thread};
 use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, fence};
 use unstall_sysmon::{Action, Limits, Observation, Poll, Probe, Rest, Scheduler, Seat, Stall};
 
 use super::events::Harvest;
-use super::{Core, Machine, Multi};
+use super::shutdown::{POLL_GRACE, Progress};
+use super::{Allowance, Core, Machine, Multi};
 use crate::diagnostics::Response;
+use crate::driver::Standby;
 use crate::handle::Handle;
 use crate::mailbox::Mailbox;
+use crate::shared::Shared;
 use crate::upkeep::Timekeeper;
 
 /// The wait when dozing is not possible after all.
@@ -28,14 +35,29 @@ const CHAOS_TICK: Duration = Duration::from_micros(20);
 /// For how long an I/O or timer wake-up shows that the program cares about latency.
 const RESPONSIVE_FOR: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
+/// Sysmon starts at most this many threads between two looks, so that a burst delays no handoff.
+const THREADS_PER_TICK: usize = 8;
+
 pub(super) struct Vigil {
     dozing: AtomicBool,
+    standby: Option<Standby>,
     /// On a cache line of its own, since sysmon writes it at every tick.
     pub(super) bell: CachePadded<Mailbox<()>>,
+    thread: std::sync::Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Vigil {
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self {
+            dozing: AtomicBool::new(false),
+            standby: (shared.config.procs == 1)
+                .then(|| shared.driver.standby())
+                .flatten(),
+            bell: CachePadded::default(),
+            thread: None.into(),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn is_dozing(&self) -> bool {
         self.dozing.load(Relaxed)
@@ -51,8 +73,20 @@ impl Vigil {
     #[cold]
     fn rouse(&self) {
         if self.dozing.swap(false, Relaxed) {
-            self.bell.send(());
+            match &self.standby {
+                Some(standby) => standby.ring(),
+                None => self.bell.send(()),
+            }
         }
+    }
+
+    fn doze(&self, timeout: Option<Duration>) {
+        match &self.standby {
+            Some(standby) => _ = standby.wait(timeout),
+            None => _ = self.bell.receive(timeout),
+        }
+        // Whatever woke it, it looks around before it dozes again.
+        self.dozing.store(false, Relaxed);
     }
 }
 
@@ -64,36 +98,66 @@ impl Multi {
             max_blocked: config.max_blocked_threads,
         };
         let mut monitor = Monitor::new(Arc::clone(self));
-        self.shared
-            .threads
-            .start_internal("unstall-sysmon", self.handle(), move || {
-                unstall_sysmon::run(&mut monitor, limits);
-                // Tasks are dropped here, and their destructors may start threads or processes.
-                unstall_os::become_ordinary();
-                monitor.scheduler.tear_down();
-            })
+        let builder = std::thread::Builder::new().name(crate::threads::SYSMON_NAME.into());
+        let run = move || unstall_sysmon::run(&mut monitor, limits);
+        let thread = unstall_os::signals::with_all_blocked(|| builder.spawn(run))?;
+        // From here, so that the call cannot meet a filter that is installed once `build` returns.
+        Thread::of(&thread).inspect(Thread::shorten_slice);
+        *self.vigil.thread.lock().expect("never poisoned") = Some(thread);
+        Ok(())
+    }
+
+    /// Once shutdown has ended. Afterwards sysmon holds nothing whose destructor is user code.
+    pub(super) fn join_monitor(&self) {
+        let thread = self.vigil.thread.lock().expect("never poisoned").take();
+        drop(thread.map(JoinHandle::join));
+    }
+
+    /// Has sysmon look now: for a thread to start, for upkeep, or for shutdown.
+    pub(crate) fn wake_sysmon(&self) {
+        // Pairs with the fence in `try_doze`.
+        fence(SeqCst);
+        self.vigil.alert();
+        self.vigil.bell.send(());
     }
 
     /// Starts the Ps and their waiters, and returns sysmon's step between two looks, for a model.
     #[cfg(all(test, unstall_loom))]
     pub(crate) fn start_without_sysmon(self: &Arc<Self>) -> impl FnMut(Rest) + use<> {
-        self.start_procs(self.shared.config.procs).unwrap();
+        self.start_procs().unwrap();
         crate::model::kit::settle();
         self.post_waiters(usize::MAX);
         let mut monitor = Monitor::new(Arc::clone(self));
-        move |rest| {
-            if !monitor.rest(rest) {
-                monitor.scheduler.tear_down();
-            }
-        }
+        move |rest| _ = monitor.rest(rest)
     }
 
     /// Before a poll, while sysmon dozes.
     #[inline(never)]
-    pub(super) fn alert_if_needed(&self, core: &Core) {
-        let holds_up = !core.is_empty() || self.has_shared_backlog() || !self.idle.has_waiter();
-        if self.shared.upkeep.note_use() || holds_up {
+    pub(super) fn alert_if_needed(&self, core: &mut Core) {
+        let holds_up = !core.is_empty() || self.has_shared_backlog();
+        if self.shared.upkeep.note_use() || holds_up || !self.cover_poller(core) {
             self.vigil.alert();
+        }
+    }
+
+    /// Whether an event will be noticed while `core` is busy.
+    fn cover_poller(&self, core: &mut Core) -> bool {
+        let standby = self.vigil.standby.as_ref();
+        match standby.filter(|_| core.proc.index == 0 && self.procs.in_use() == 1) {
+            Some(standby) if !std::mem::replace(&mut core.on_standby, true) => standby.listen(true),
+            Some(_) => {}
+            None => return self.idle.has_waiter(),
+        }
+        true
+    }
+
+    /// Before `core` goes idle, and attends to the poller itself.
+    pub(super) fn stop_standby(&self, core: &mut Core) {
+        if std::mem::take(&mut core.on_standby) {
+            self.vigil
+                .standby
+                .iter()
+                .for_each(|standby| standby.listen(false));
         }
     }
 
@@ -103,9 +167,11 @@ impl Multi {
         if !self.if_all_idle(|| self.vigil.dozing.store(true, Relaxed)) {
             return false;
         }
-        // Pairs with the fence in `retry_later`.
+        // Pairs with the fence in `wake_sysmon`.
         fence(SeqCst);
-        let needed = self.has_backlog() || self.shared.blocking.is_short_of_threads();
+        let needed = self.has_backlog()
+            || self.shared.blocking.is_short_of_threads()
+            || self.shutdown.has_ended();
         if needed {
             self.vigil.dozing.store(false, Relaxed);
         }
@@ -123,6 +189,7 @@ struct Monitor {
     wakeups: (u64, Option<Instant>),
     chaos: Option<fastrand::Rng>,
     upkeep: (Timekeeper, Handle),
+    shutdown: Progress,
 }
 
 impl Monitor {
@@ -140,6 +207,7 @@ impl Monitor {
             harvest: Harvest::default(),
             wakeups: (0, None),
             chaos,
+            shutdown: Progress::default(),
         }
     }
 
@@ -155,6 +223,22 @@ impl Monitor {
         responsive
     }
 
+    /// Starts the threads that the pool lacks. True if it stopped short only to take a look.
+    fn start_threads(&self) -> bool {
+        let (pool, handle) = (&self.scheduler.shared.blocking, &self.upkeep.1);
+        // A refusal is counted, and the next tick tries again.
+        let start_one =
+            |_| pool.is_short_of_threads() && matches!(pool.add_thread(handle), Ok(true));
+        if (0..THREADS_PER_TICK).all(start_one) {
+            return true;
+        }
+        let stalled = |allowance| self.scheduler.aside.count(allowance) > 0;
+        if stalled(Allowance::Blocked) || stalled(Allowance::Long) {
+            pool.keep_a_spare(handle);
+        }
+        false
+    }
+
     /// Chaos mode: evicts healthy polls too, within the cap.
     fn evict_at_random(&mut self) {
         let (Some(random), scheduler) = (&mut self.chaos, &self.scheduler) else {
@@ -166,8 +250,8 @@ impl Monitor {
                 .config
                 .max_blocked_threads
                 .min(4 * scheduler.procs.count());
-            if random.u8(..4) != 0 && scheduler.aside.count(Stall::Blocked) < cap {
-                scheduler.evict(machine, Stall::Blocked, || true);
+            if random.u8(..4) != 0 && scheduler.aside.count(Allowance::Blocked) < cap {
+                scheduler.evict(machine, Allowance::Blocked, || true);
             }
         }
     }
@@ -183,7 +267,9 @@ impl Scheduler for Monitor {
             seen.netpolls += proc.counters.netpolls.get();
             wakeups += proc.counters.wakeups.get();
             let held = proc.status.held.load(Relaxed);
-            let holder = held.then(|| proc.status.holder.lock().clone()).flatten();
+            let holder = held
+                .then(|| proc.status.ownership.lock().holder.clone())
+                .flatten();
             let polling =
                 holder.and_then(|machine| machine.watch.poll().map(|poll| (machine, poll)));
             seen.seats.push(Seat {
@@ -194,20 +280,22 @@ impl Scheduler for Monitor {
                     .as_ref()
                     .map(|(m, _)| m.watch.intent())
                     .unwrap_or_default(),
+                in_place: polling.as_ref().is_some_and(|(m, _)| m.watch.is_in_place()),
             });
             self.polling.push(polling);
         }
         seen.procs = scheduler.procs.count();
         seen.shared_backlog = scheduler.has_shared_backlog();
         seen.poller_attended = scheduler.idle.has_waiter();
-        seen.blocked_threads = scheduler.aside.count(Stall::Blocked);
-        seen.long_threads = scheduler.aside.count(Stall::Long);
+        seen.blocked_threads = scheduler.aside.count(Allowance::Blocked);
+        seen.long_threads = scheduler.aside.count(Allowance::Long);
+        seen.shutting_down = scheduler.shutdown.has_begun();
+        if seen.seats.iter().any(|seat| seat.in_place) {
+            seen.in_place_room = scheduler.shared.blocking.room();
+        }
         // Makes up for refused threads, and for pushes that skipped the fence.
         if scheduler.has_backlog() {
             scheduler.wake_searcher();
-        }
-        if scheduler.shared.blocking.is_short_of_threads() {
-            scheduler.shared.blocking.add_thread(&scheduler.handle());
         }
         seen.responsive = self.note_wakeups(wakeups);
     }
@@ -227,7 +315,12 @@ impl Scheduler for Monitor {
         match action {
             Action::HandOff(seat, stall) => {
                 if let Some((machine, poll)) = &self.polling[seat] {
-                    scheduler.evict(machine, stall, || machine.watch.poll() == Some(*poll));
+                    let allowance = match stall {
+                        Stall::Blocked if machine.watch.is_in_place() => Allowance::InPlace,
+                        Stall::Blocked => Allowance::Blocked,
+                        Stall::Long => Allowance::Long,
+                    };
+                    scheduler.evict(machine, allowance, || machine.watch.poll() == Some(*poll));
                 }
             }
             Action::AtCap(seat) => {
@@ -250,28 +343,28 @@ impl Scheduler for Monitor {
     fn rest(&mut self, rest: Rest) -> bool {
         self.evict_at_random();
         self.polling.clear();
+        let more_to_start = self.start_threads();
         let scheduler = &self.scheduler;
-        if scheduler.aside.threads() > 0 {
-            // A refusal is counted, and the next tick tries again.
-            let _ = scheduler.keep_a_spare();
+        if scheduler.shutdown.has_begun() && scheduler.is_stuck_on_driver(&mut self.shutdown) {
+            self.harvest.fail_all(scheduler);
         }
-        let timeout = match rest {
+        let tick = match rest {
+            _ if more_to_start => Some(Duration::ZERO),
             Rest::For(_) if self.chaos.is_some() => Some(CHAOS_TICK),
             Rest::For(tick) => Some(tick),
             Rest::UntilNeeded => (!scheduler.try_doze()).then_some(RETRY),
         };
-        let (timekeeper, handle) = &mut self.upkeep;
-        let next_turn = timekeeper.tick(handle, || scheduler.polls());
-        if scheduler
-            .vigil
-            .bell
-            .receive(timeout.or(next_turn))
-            .is_none()
-            && timeout.is_none()
-        {
-            // Woken for upkeep, it looks around like any other time before it dozes again.
-            scheduler.vigil.dozing.store(false, Relaxed);
+        // After the fence in `try_doze`.
+        let next_turn = if scheduler.shutdown.has_begun() {
+            Some(POLL_GRACE)
+        } else {
+            let (timekeeper, handle) = &mut self.upkeep;
+            timekeeper.tick(handle, || scheduler.polls())
+        };
+        match tick {
+            Some(_) => _ = scheduler.vigil.bell.receive(tick),
+            None => scheduler.vigil.doze(next_turn),
         }
-        !scheduler.idle.is_closed()
+        !scheduler.shutdown.has_ended()
     }
 }

@@ -1,15 +1,14 @@
 //! A P: the part that its thread owns, and the part that all threads see.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
-use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
+use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use unstall_primitives::atomic::{AtomicBool, AtomicUsize};
 
-use super::Machine;
 use super::deque::{self, RunQueue, Stealer};
+use super::handoff::Ownership;
 use super::manners::Manners;
 use super::pace::Pace;
 use crate::config::MAX_PROCS;
@@ -28,14 +27,17 @@ pub(crate) struct Proc {
 /// For sysmon and thieves.
 #[derive(Default)]
 pub(super) struct Status {
-    /// The `Core` is with a thread, or on its way to one.
+    /// The P is in use and not idle.
     pub(super) held: AtomicBool,
     /// The run-next slot is full.
     pub(super) has_next: AtomicBool,
     /// A thief asks for half of the queue.
     pub(super) share_wanted: AtomicBool,
-    /// The last thread to have the `Core`.
-    pub(super) holder: Mutex<Option<Arc<Machine>>>,
+    /// The home thread waits for the `Core`.
+    pub(super) wanted_back: AtomicBool,
+    /// The next thread that the pool sends becomes the home thread.
+    pub(super) needs_home: AtomicBool,
+    pub(super) ownership: Mutex<Ownership>,
 }
 
 /// Aligned, so that two Ps never write one cache line.
@@ -54,10 +56,8 @@ pub(super) struct Core {
     pub(super) pace: Pace,
     /// Counted in `Idle::searching`.
     pub(super) searching: bool,
-    /// Has been idle since its last poll.
-    pub(super) parked: bool,
-    /// When it last became busy or idle.
-    pub(super) since: Instant,
+    /// Sysmon listens to the poller for this P.
+    pub(super) on_standby: bool,
     pub(super) spinner: Spinner,
     pub(super) manners: Manners,
     pub(super) random: fastrand::Rng,
@@ -83,11 +83,9 @@ impl Core {
         Some(task)
     }
 
-    /// Puts the run-next task where thieves can see it.
-    pub(super) fn demote_next(&mut self) {
-        if let Some(task) = self.take_next() {
-            self.queue.push(task);
-        }
+    /// Puts the run-next task where thieves can see it, and says whether there was one.
+    pub(super) fn demote_next(&mut self) -> bool {
+        self.take_next().map(|task| self.queue.push(task)).is_some()
     }
 
     #[inline(always)]
@@ -101,25 +99,6 @@ impl Core {
             .chain(std::iter::from_fn(|| self.queue.pop()))
             .collect()
     }
-
-    /// Notes the start of an idle spell.
-    pub(super) fn note_parked(&mut self) {
-        if !std::mem::replace(&mut self.parked, true) {
-            let now = Instant::now();
-            self.proc.counters.note_parked(now - self.since);
-            self.since = now;
-        }
-    }
-
-    /// Notes the end of one, and says whether there was one.
-    pub(super) fn note_unparked(&mut self) -> bool {
-        let was_parked = std::mem::take(&mut self.parked);
-        if was_parked {
-            self.since = Instant::now();
-            self.proc.counters.unparks.add(1);
-        }
-        was_parked
-    }
 }
 
 /// Every P that the executor has had. Those past `count` are out of use.
@@ -127,6 +106,8 @@ pub(crate) struct Procs {
     all: Box<[OnceLock<Arc<Proc>>]>,
     created: AtomicUsize,
     count: AtomicUsize,
+    /// Ps that have a home thread. It lags behind `count` while some are leaving.
+    in_use: AtomicUsize,
 }
 
 impl Default for Procs {
@@ -136,7 +117,16 @@ impl Default for Procs {
             all,
             created: AtomicUsize::new(0),
             count: AtomicUsize::new(0),
+            in_use: AtomicUsize::new(0),
         }
+    }
+}
+
+impl Drop for Procs {
+    fn drop(&mut self) {
+        // A core holds its `Proc`, so a vacant one is a cycle.
+        self.iter()
+            .for_each(|proc| proc.status.ownership.lock().vacant = None);
     }
 }
 
@@ -158,17 +148,26 @@ impl Procs {
         self.all[..self.created()].iter().filter_map(OnceLock::get)
     }
 
-    /// Sets the count, and returns the cores of Ps that did not exist yet. Called under a lock.
-    #[allow(clippy::vec_box, reason = "a core is passed around as a box")]
-    pub(super) fn resize(&self, count: usize, chaos: Option<u64>) -> Vec<Box<Core>> {
+    pub(super) fn in_use(&self) -> usize {
+        self.in_use.load(Relaxed)
+    }
+
+    /// Returns the new number. Whoever brings it to zero sees all that the others did.
+    pub(super) fn note_in_use(&self, change: isize) -> usize {
+        let before = self.in_use.fetch_add(change as usize, AcqRel);
+        before.wrapping_add_signed(change)
+    }
+
+    /// Sets the count. New Ps are vacant. Called under a lock.
+    pub(super) fn resize(&self, count: usize, chaos: Option<u64>) {
         let created = self.created();
-        let cores = (created..count)
-            .map(|index| self.create(index, chaos))
-            .collect();
+        for core in (created..count).map(|index| self.create(index, chaos)) {
+            let proc = Arc::clone(&core.proc);
+            proc.status.ownership.lock().vacant = Some(core);
+        }
         // Pairs with the load in `created`.
         self.created.store(created.max(count), Release);
         self.count.store(count, Relaxed);
-        cores
     }
 
     fn create(&self, index: usize, chaos: Option<u64>) -> Box<Core> {
@@ -192,8 +191,7 @@ impl Procs {
             until_events: 1,
             pace: Pace::default(),
             searching: false,
-            parked: false,
-            since: Instant::now(),
+            on_standby: false,
             spinner: Spinner::default(),
             manners: Manners::default(),
             random: fastrand::Rng::with_seed(chaos.unwrap_or(0).wrapping_add(index as u64)),

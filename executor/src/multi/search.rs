@@ -35,9 +35,6 @@ impl Worker {
         if core.until_events == 0 {
             self.take_turn_for_events(core)?;
         }
-        if self.scheduler.idle.is_closed() {
-            return None;
-        }
         let task = self.next_nearby(core).or_else(|| self.search(core))?;
         if core.searching {
             self.found_work(core);
@@ -177,7 +174,8 @@ impl Worker {
                 return Some(task);
             }
             // Still counted as searching, so the busy P does not stop to call for help.
-            std::thread::sleep(NAP);
+            // A futex, since a sandbox may allow no other way to sleep.
+            self.machine.returned.receive(Some(NAP));
             if self.must_leave(core) {
                 return None;
             }

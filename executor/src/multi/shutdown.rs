@@ -1,72 +1,126 @@
-//! Dropping every task exactly once.
+//! Dropping every task exactly once, while the executor still works.
 //!
-//! Whoever drops the executor only tells its threads to exit. Sysmon's thread does the rest, so a
-//! slow destructor cannot break a shutdown timeout, and it can take the P of a poll that is stuck.
-//! It must: that poll may be waiting for a queued task to be dropped.
+//! | Phase | Entered by | What happens |
+//! |---|---|---|
+//! | `DRAINING` | whoever drops the executor | Spawns and jobs are refused, and every task is cancelled and queued. Workers drop the tasks that they would have polled. I/O, timers and handoff go on, so a destructor may wait for any of them, or for another task |
+//! | `ENDED` | whoever finds no task alive | Workers leave. The last one stops sysmon and closes the poller |
+//!
+//! Whoever may have ended the last task fences and then counts the tasks, so one of them sees zero.
+//!
+//! Code that blocks on a socket or timer may be waiting for the error that shutdown brings. Once all
+//! the user code that is left is a destructor or has said that it blocks, and none has ended for a
+//! while, sysmon fails every socket and timer. An ordinary poll keeps them for as long as it runs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use unstall_sysmon::{Intent, Stall};
+use unstall_primitives::atomic::Ordering::{Relaxed, SeqCst};
+use unstall_primitives::atomic::{AtomicU8, fence};
+use unstall_sysmon::Intent;
 
 use super::Multi;
-use crate::task::Runnable;
 
-const FIRST_WAIT: Duration = Duration::from_micros(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const RUNNING: u8 = 0;
+const DRAINING: u8 = 1;
+const ENDED: u8 = 2;
 
-impl Multi {
-    pub(crate) fn begin_shutdown(&self) {
-        self.close_idle();
-        self.vigil.bell.send(());
+/// How long a poll's nested `block_on` keeps I/O and timers. tokio ends it at once, and a program
+/// may count on that to exit.
+pub(crate) const POLL_GRACE: Duration = Duration::from_millis(100);
+/// The same for a destructor, and for `block_in_place`.
+pub(crate) const CLEAN_UP_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Phase(AtomicU8);
+
+impl Phase {
+    #[inline]
+    pub(super) fn has_begun(&self) -> bool {
+        self.0.load(Relaxed) != RUNNING
     }
 
-    pub(super) fn tear_down(self: &Arc<Self>) {
+    #[inline]
+    pub(super) fn has_ended(&self) -> bool {
+        self.0.load(Relaxed) == ENDED
+    }
+}
+
+/// Sysmon's count of live tasks, and since when it has stood there.
+#[derive(Default)]
+pub(super) struct Progress(Option<(usize, Instant)>);
+
+impl Multi {
+    /// Runs no user code, so a slow destructor cannot break a shutdown timeout.
+    pub(crate) fn begin_shutdown(self: &Arc<Self>) {
         let shared = &self.shared;
-        self.drop_tasks(shared.close_lists());
-        let mut missing = self.procs.created();
-        let mut wait = FIRST_WAIT;
-        let mut driver_open = true;
-        loop {
-            for proc in self.procs.iter() {
-                let holder = proc.status.holder.lock().clone();
-                // Leaves polls a moment to end by themselves, which is the usual case.
-                if let Some(machine) = holder.filter(|_| missing > 0 && wait > FIRST_WAIT) {
-                    self.evict(&machine, Stall::Blocked, || true);
-                }
-            }
-            for mut core in self.take_abandoned() {
-                missing -= 1;
-                core.note_unparked();
-                self.drop_tasks(core.drain());
-            }
-            // Read before draining: a thread with a P may yet queue a task that is in no list.
-            let settled = missing == 0 && !self.idle.has_waiter();
-            self.drop_tasks(shared.global.close());
-            self.drop_tasks(self.overdue.close());
-            if settled && driver_open && (wait == LONGEST_WAIT || !self.has_ordinary_polls()) {
-                driver_open = false;
-                shared.driver.shut_down();
-            }
-            if !driver_open && shared.lists_are_empty() {
-                return;
-            }
-            self.vigil.bell.receive(Some(wait));
-            wait = (2 * wait).min(LONGEST_WAIT);
+        // Every task must be counted before anybody can find that none is left.
+        shared.global.refuse_spawns();
+        let jobs = shared.blocking.close();
+        self.tally.note_spawned(jobs.len());
+        let resizing = self.resizing.lock();
+        // Pairs with the fence in `end_if_drained`.
+        fence(SeqCst);
+        self.shutdown.0.store(DRAINING, Relaxed);
+        drop(resizing);
+        // The queue's lock shows the phase to whoever takes these, so no job is polled.
+        shared
+            .global
+            .extend(shared.close_lists().into_iter().chain(jobs));
+        if !self.end_if_drained() {
+            self.announce();
+            self.wake_sysmon();
         }
     }
 
-    /// Whether a poll without a P is in progress that has not said it would block. Its sockets and
-    /// timers must not fail under it, unless it is so slow that it may be waiting for just that.
-    fn has_ordinary_polls(&self) -> bool {
-        let directory = &self.shared.diagnostics.directory;
-        self.aside.threads() > directory.count_workers(|watch| watch.intent() != Intent::Async)
+    /// Tells every thread to leave if shutdown has dropped the last task, and says whether it has.
+    pub(super) fn end_if_drained(self: &Arc<Self>) -> bool {
+        fence(SeqCst);
+        if !self.shutdown.has_begun() {
+            return false;
+        }
+        // Pairs with the fence before the store of the phase.
+        fence(SeqCst);
+        let drained = self.handle().metrics().num_alive_tasks() == 0;
+        if drained && self.shutdown.0.swap(ENDED, Relaxed) != ENDED {
+            self.call_all();
+            self.wake_sysmon();
+        }
+        drained
     }
 
-    pub(super) fn drop_tasks(&self, tasks: impl IntoIterator<Item = Runnable>) {
-        for task in tasks {
+    /// The last worker's last step.
+    pub(super) fn clean_up(&self) {
+        self.join_monitor();
+        self.shared.driver.shut_down();
+        // Only wakes for other executors can be here, as tasks that carry them out when dropped.
+        for task in (self.shared.global.close().into_iter()).chain(self.overdue.close()) {
             drop(task);
             self.tally.note_finished();
         }
+    }
+
+    /// For sysmon: whether only an error from a socket or timer can let shutdown go on.
+    pub(super) fn is_stuck_on_driver(self: &Arc<Self>, progress: &mut Progress) -> bool {
+        let alive = self.handle().metrics().num_alive_tasks();
+        progress.0.take_if(|(before, _)| *before != alive);
+        let stuck_for = progress
+            .0
+            .get_or_insert((alive, Instant::now()))
+            .1
+            .elapsed();
+        let machines = self.machines.lock();
+        let mut busy = machines
+            .iter()
+            .filter(|m| m.watch.poll().is_some())
+            .peekable();
+        let stuck = busy.peek().is_some()
+            && busy.all(|machine| match machine.watch.intent() {
+                _ if machine.dropping.load(Relaxed) => stuck_for >= CLEAN_UP_GRACE,
+                Intent::Blocking => stuck_for >= CLEAN_UP_GRACE,
+                Intent::Waiting => stuck_for >= POLL_GRACE,
+                Intent::Async => false,
+            });
+        drop(machines);
+        stuck && self.shared.driver.is_awaited()
     }
 }

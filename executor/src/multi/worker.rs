@@ -1,92 +1,89 @@
-//! A worker thread: its duties, and the loop that polls tasks.
+//! A thread that works for the scheduler, and the loop in which it polls tasks.
 
 use std::cell::{Cell, RefCell};
-use std::io;
 use std::sync::Arc;
 
-use unstall_sysmon::Stall;
+use unstall_primitives::atomic::Ordering::Relaxed;
 
 use super::events::Harvest;
+use super::idle::Wait;
 use super::lease::{self, Landlord, Reclaimed, Tenant};
-use super::{Core, Multi};
+use super::{Allowance, Core, Multi};
 use crate::config::Hook;
 use crate::mailbox::Mailbox;
 use crate::task::{Home, Polled, Runnable, TaskList};
 use crate::watch::Watch;
 use crate::{context, coop, unwind};
 
-/// What a thread does next. Each duty ends by naming the next one.
-pub(super) enum Duty {
-    Run(Box<Core>),
-    /// Poll one task that is known to stall, without a P.
-    Aside(Runnable, Stall),
-    /// Go and be listed as idle.
-    StandDown,
-    /// Wait in the poller, having been counted as a waiter.
-    Wait,
-    /// Wait for the mailbox, having been listed as a sleeper.
-    Sleep {
-        may_retire: bool,
-    },
-    Exit,
-}
-
-/// A worker thread as other threads see it.
+/// A worker as other threads see it.
 #[repr(align(128))]
 pub(super) struct Machine {
     pub(super) watch: Watch,
     pub(super) landlord: Landlord<Core>,
-    pub(super) mailbox: Mailbox<Duty>,
+    /// For while it is a sleeper.
+    pub(super) mailbox: Mailbox<Wait>,
+    /// For while it waits to have its P back.
+    pub(super) returned: Mailbox<Box<Core>>,
+    /// It is listed as a waiter. Used under the idle lock.
+    pub(super) in_poller: std::sync::atomic::AtomicBool,
+    /// It has begun to drop tasks for shutdown.
+    pub(super) dropping: std::sync::atomic::AtomicBool,
 }
 
-/// A worker thread as it sees itself.
+/// A worker as it sees itself.
 pub(crate) struct Worker {
     pub(super) scheduler: Arc<Multi>,
     pub(super) machine: Arc<Machine>,
     pub(super) tenant: Tenant<Core>,
-    /// The P that it has, or had last.
+    /// The P that it has, or had last, and whether it is that P's home thread.
     index: Cell<usize>,
+    pub(super) is_home: Cell<bool>,
     /// The allowance that the poll in progress is counted in, if it has no P.
-    pub(super) aside: Cell<Option<Stall>>,
+    pub(super) aside: Cell<Option<Allowance>>,
     pub(super) harvest: RefCell<Harvest>,
     /// The scavenges that it has tidied up after.
     pub(super) scavenges: Cell<u64>,
 }
 
-impl Multi {
-    pub(super) fn start_worker(self: &Arc<Self>, duty: Duty) -> Result<(), (Duty, io::Error)> {
+impl Worker {
+    /// Makes the calling thread a worker while `duty` runs.
+    pub(super) fn serve(scheduler: Arc<Multi>, duty: impl FnOnce(&Self)) {
         let (tenant, landlord) = lease::new();
-        let machine = Machine {
+        let machine = Arc::new(Machine {
             watch: Watch::default(),
             landlord,
             mailbox: Mailbox::default(),
-        };
-        let machine = Arc::new(machine);
-        // In the mailbox, the duty survives if the thread cannot be started.
-        machine.mailbox.send(duty);
-        let worker = Worker {
-            scheduler: Arc::clone(self),
-            machine: Arc::clone(&machine),
+            returned: Mailbox::default(),
+            in_poller: false.into(),
+            dropping: false.into(),
+        });
+        machine.watch.attach();
+        scheduler.machines.lock().push(Arc::clone(&machine));
+        let worker = Self {
+            scheduler,
+            machine,
             tenant,
             index: Cell::new(0),
+            is_home: Cell::new(false),
             aside: Cell::new(None),
             harvest: RefCell::default(),
             scavenges: Cell::new(0),
         };
-        let started = self
-            .shared
-            .threads
-            .start(self.handle(), move || worker.serve());
-        started.map_err(|error| {
-            (
-                machine.mailbox.try_receive().expect("nobody took it"),
-                error,
-            )
-        })
+        let Self {
+            scheduler, machine, ..
+        } = &worker;
+        let duty = || {
+            scheduler
+                .shared
+                .diagnostics
+                .serve(machine, || duty(&worker))
+        };
+        context::with(|thread| {
+            (thread.worker).set(&worker, || thread.watch.set(&machine.watch, duty))
+        });
+        (scheduler.machines.lock()).retain(|other| !Arc::ptr_eq(other, machine));
     }
-}
 
-impl Worker {
     #[inline(always)]
     pub(crate) fn home(&self) -> Home {
         self.scheduler.home()
@@ -97,99 +94,87 @@ impl Worker {
         self.index.get()
     }
 
-    fn serve(&self) {
-        self.machine.watch.attach();
-        let duties = || {
-            let mut duty = Duty::Sleep { may_retire: false };
-            loop {
-                duty = match duty {
-                    Duty::Run(core) => self.run(core).unwrap_or_else(|| self.finish_aside()),
-                    Duty::Aside(task, stall) => self.poll_aside(task, stall),
-                    Duty::StandDown => self.scheduler.stand_down(&self.machine, None),
-                    Duty::Wait => self.wait_for_events(),
-                    Duty::Sleep { may_retire } => self.sleep(may_retire),
-                    Duty::Exit => break,
-                };
-            }
-        };
-        let diagnostics = &self.scheduler.shared.diagnostics;
-        let duties = || diagnostics.serve(&self.machine, duties);
-        context::with(|thread| {
-            thread
-                .worker
-                .set(self, || thread.watch.set(&self.machine.watch, duties));
-        });
-        if self.scheduler.idle.is_closed() {
-            // Shutdown has one thread less to wait for.
-            self.scheduler.vigil.bell.send(());
-        }
-    }
-
-    fn sleep(&self, may_retire: bool) -> Duty {
-        let keep_alive = may_retire.then_some(self.scheduler.shared.config.keep_alive);
-        match self.machine.mailbox.receive(keep_alive) {
-            Some(duty) => duty,
-            None if !unstall_os::may_have_children()
-                && self.scheduler.retire_thread(&self.machine) =>
-            {
-                Duty::Exit
-            }
-            None => Duty::Sleep { may_retire: false },
-        }
-    }
-
-    /// Polls tasks until there are none. `None` means that the P was lost on the way.
-    fn run(&self, mut core: Box<Core>) -> Option<Duty> {
+    /// Polls tasks until the thread must give up the P, and returns it. `None` means that it was lost
+    /// to a stall, and that the stalled poll has ended.
+    pub(super) fn run(&self, mut core: Box<Core>) -> Option<Box<Core>> {
         let scheduler = &self.scheduler;
-        let config = &scheduler.shared.config;
         let list = scheduler.shared.list(core.proc.index);
-        self.take_up(&core);
-        if core.note_unparked() {
-            core = self.run_hook(core, config.on_unpark.as_ref())?;
-        }
+        self.index.set(core.proc.index);
+        core.proc.status.ownership.lock().holder = Some(Arc::clone(&self.machine));
+        core.proc.status.held.store(true, Relaxed);
+        core.proc.counters.busy.start();
         loop {
             while let Some(task) = self.next_task(&mut core) {
-                core = self.run_task(core, task, list)?;
+                let Some(kept) = self.run_task(core, task, list) else {
+                    self.finish_aside();
+                    return None;
+                };
+                core = kept;
             }
             if self.must_leave(&core) {
-                scheduler.shared.global.extend(core.drain());
-                break;
+                scheduler.end_search(&mut core);
+                return Some(core);
             }
-            core = self.run_hook(core, config.on_park.as_ref())?;
-            if core.is_empty() {
-                break;
-            }
-            core = self.run_hook(core, config.on_unpark.as_ref())?;
+            self.park(&mut core);
         }
-        core.note_parked();
+    }
+
+    /// Waits for work, between the user's two hooks.
+    fn park(&self, core: &mut Core) {
+        let scheduler = &self.scheduler;
+        let config = &scheduler.shared.config;
+        if core.searching && config.on_park.is_some() {
+            scheduler.end_search(core);
+        }
+        Self::run_hook(config.on_park.as_ref());
         self.tidy();
-        Some(scheduler.stand_down(&self.machine, Some(core)))
-    }
-
-    /// Whether the P is past the count, or the executor is shutting down.
-    #[inline]
-    pub(super) fn must_leave(&self, core: &Core) -> bool {
-        self.scheduler.idle.is_closed() || core.proc.index >= self.scheduler.procs.count()
-    }
-
-    fn take_up(&self, core: &Core) {
-        self.index.set(core.proc.index);
-        let mut holder = core.proc.status.holder.lock();
-        if !holder
-            .as_ref()
-            .is_some_and(|holder| Arc::ptr_eq(holder, &self.machine))
-        {
-            *holder = Some(Arc::clone(&self.machine));
+        scheduler.stop_standby(core);
+        let parked_at = std::time::Instant::now();
+        core.proc.counters.note_parked();
+        core.proc.status.held.store(false, Relaxed);
+        let mut wait = scheduler.go_idle(&self.machine, core, |core| self.must_leave(core));
+        // `go_idle` has fenced.
+        if scheduler.shutdown.has_begun() {
+            scheduler.end_if_drained();
         }
+        let call = loop {
+            wait = match wait {
+                Wait::InPoller => self.wait_for_events(core),
+                Wait::OnMailbox => self.machine.mailbox.receive(None).expect("no timeout"),
+                Wait::Over(call) => break call,
+            };
+        };
+        core.proc.status.held.store(true, Relaxed);
+        core.proc.counters.note_unparked();
+        if let Some(called_at) = call.search {
+            core.searching = true;
+            core.spinner.slept(called_at - parked_at);
+        }
+        call.tasks
+            .into_iter()
+            .for_each(|task| core.queue.push(task));
+        Self::run_hook(config.on_unpark.as_ref());
+        if self.must_leave(core) {
+            core.until_events = 1;
+        }
+    }
+
+    /// The P is not lent meanwhile, so a hook cannot lose it. What a hook spawns or wakes goes to the
+    /// global queue.
+    fn run_hook(hook: Option<&Hook>) {
+        hook.inspect(|hook| unwind::contain(|| hook()));
     }
 
     #[inline(always)]
     fn run_task(
         &self,
-        mut core: Box<Core>,
+        core: Box<Core>,
         mut task: Runnable,
         list: &Arc<TaskList>,
     ) -> Option<Box<Core>> {
+        if self.scheduler.shutdown.has_begun() {
+            return self.drop_task(core, task);
+        }
         if !task.offence().is_none() {
             let Some(refused) = self.send_aside(task) else {
                 return Some(core);
@@ -197,13 +182,35 @@ impl Worker {
             task = refused;
         }
         core.proc.counters.polls.add(1);
-        self.enter_user_code(core, Some(&task));
+        self.enter_user_code(core, &task);
         let polled = coop::with_budget(|| task.run(list, |task| self.remember_eviction(task)));
-        let Some(kept) = self.leave_user_code() else {
+        self.leave_user_code(polled)
+    }
+
+    #[cold]
+    fn drop_task(&self, core: Box<Core>, task: Runnable) -> Option<Box<Core>> {
+        self.machine.dropping.store(true, Relaxed);
+        self.enter_user_code(core, &task);
+        drop(task);
+        self.leave_user_code(Polled::Done)
+    }
+
+    #[inline(always)]
+    fn enter_user_code(&self, mut core: Box<Core>, task: &Runnable) {
+        if self.scheduler.vigil.is_dozing() {
+            self.scheduler.alert_if_needed(&mut core);
+        }
+        self.tenant.lend(core);
+        self.machine.watch.begin(Some(task));
+    }
+
+    #[inline(always)]
+    fn leave_user_code(&self, polled: Polled) -> Option<Box<Core>> {
+        self.machine.watch.end();
+        let Some(mut core) = self.reclaim() else {
             self.settle_without_proc(polled);
             return None;
         };
-        core = kept;
         match polled {
             Polled::Done => core.proc.counters.finished.add(1),
             Polled::Idle => {}
@@ -212,37 +219,12 @@ impl Worker {
         Some(core)
     }
 
-    fn run_hook(&self, mut core: Box<Core>, hook: Option<&Hook>) -> Option<Box<Core>> {
-        let Some(hook) = hook else { return Some(core) };
-        if core.searching {
-            self.scheduler.end_search(&mut core);
-        }
-        self.enter_user_code(core, None);
-        unwind::contain(|| hook());
-        self.leave_user_code()
-    }
-
-    #[inline(always)]
-    fn enter_user_code(&self, core: Box<Core>, task: Option<&Runnable>) {
-        if self.scheduler.vigil.is_dozing() {
-            self.scheduler.alert_if_needed(&core);
-        }
-        self.tenant.lend(core);
-        self.machine.watch.begin(task);
-    }
-
-    #[inline(always)]
-    fn leave_user_code(&self) -> Option<Box<Core>> {
-        self.machine.watch.end();
-        self.reclaim()
-    }
-
     /// Takes the P back from the lease, unless it is gone.
     #[inline(always)]
     pub(super) fn reclaim(&self) -> Option<Box<Core>> {
         match self.tenant.reclaim() {
             Reclaimed::Kept(core) => return Some(core),
-            Reclaimed::Taken(stall) => self.aside.set(Some(stall)),
+            Reclaimed::Taken(allowance) => self.aside.set(Some(allowance)),
             Reclaimed::NotLent => {}
         }
         None

@@ -148,7 +148,7 @@ impl Handle {
     pub(crate) fn note_use(&self) {
         if self.shared().upkeep.note_use() {
             // It fences, and wakes the timekeeper.
-            self.retry_later();
+            self.wake_timekeeper();
         }
     }
 }
