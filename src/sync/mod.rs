@@ -23,6 +23,8 @@ pub mod oneshot;
 pub mod watch;
 
 mod barrier;
+#[cfg(doctest)]
+mod guard_lifetimes;
 #[cfg(all(test, unstall_loom))]
 mod loom_models;
 mod mutex;

@@ -332,9 +332,13 @@ impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
     }
 
     /// Narrows the guard further, to the part that `f` picks.
+    ///
+    /// `U` must be `'static`: the new guard's type does not name it, and so could outlive
+    /// whatever `U` borrows.
     pub fn map<S, F>(mut this: Self, f: F) -> OwnedMappedMutexGuard<T, S>
     where
         F: FnOnce(&mut U) -> &mut S,
+        U: 'static,
     {
         OwnedMappedMutexGuard::new(f(&mut this).into(), this.hold)
     }
@@ -343,6 +347,7 @@ impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
     pub fn try_map<S, F>(mut this: Self, f: F) -> Result<OwnedMappedMutexGuard<T, S>, Self>
     where
         F: FnOnce(&mut U) -> Option<&mut S>,
+        U: 'static,
     {
         match f(&mut this) {
             Some(part) => Ok(OwnedMappedMutexGuard::new(part.into(), this.hold)),

@@ -1,4 +1,8 @@
 //! The guards that keep their `RwLock` alive through an `Arc`.
+//!
+//! A mapping closure may return anything that lives as long as the types that it maps from and to.
+//! These guards have no lifetime, so only their type parameters keep them from outliving it. A
+//! part's type must therefore be invariant, and `'static` before another `map` erases it.
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -12,6 +16,7 @@ use crate::sync::raw::Hold;
 pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
     hold: Hold<Arc<RwLock<T>>>,
     value: NonNull<U>,
+    _invariant: PhantomData<*mut U>,
 }
 
 /// Like [`RwLockWriteGuard`](super::RwLockWriteGuard), but borrows nothing.
@@ -50,10 +55,12 @@ unsafe impl<T: ?Sized + Send + Sync, U: ?Sized + Send + Sync> Sync
 
 impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
     pub(super) fn new(value: NonNull<U>, hold: Hold<Arc<RwLock<T>>>) -> Self {
-        Self { hold, value }
+        Self {
+            hold,
+            value,
+            _invariant: PhantomData,
+        }
     }
-
-    maps!(&U => V, OwnedRwLockReadGuard<T, V>);
 
     /// The lock that is held.
     pub fn rwlock(this: &Self) -> &Arc<RwLock<T>> {
@@ -95,12 +102,21 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockMappedWriteGuard<T, U> {
         }
     }
 
-    maps!(&mut U => V, OwnedRwLockMappedWriteGuard<T, V>);
-
     /// The lock that is held.
     pub fn rwlock(this: &Self) -> &Arc<RwLock<T>> {
         &this.hold.owner
     }
+}
+
+/// `U` must be `'static`: the new guard's type does not name it, and so could outlive whatever `U`
+/// borrows.
+impl<T: ?Sized, U: ?Sized + 'static> OwnedRwLockReadGuard<T, U> {
+    maps!(&U => V, OwnedRwLockReadGuard<T, V>);
+}
+
+/// `U` must be `'static`, as for [`OwnedRwLockReadGuard::map`].
+impl<T: ?Sized, U: ?Sized + 'static> OwnedRwLockMappedWriteGuard<T, U> {
+    maps!(&mut U => V, OwnedRwLockMappedWriteGuard<T, V>);
 }
 
 deref_to_value!([T: ?Sized, U: ?Sized] OwnedRwLockReadGuard<T, U> => U);

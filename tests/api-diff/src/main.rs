@@ -15,6 +15,16 @@ use offers::Offers;
 const COERCED: &str = "fn tokio::task::LocalSet::block_on<";
 /// Neither crate's bound for this can ever hold. pin-project-lite just words the two differently.
 const NEVER_HOLDS: &str = "impl core::marker::Unpin for tokio::task::futures::TaskLocalFuture<";
+/// Without this one extra bound, safe code can read freed memory through these functions.
+const SOUND_BOUND: &str = "T1: 'static";
+const NEED_SOUND_BOUND: [&str; 6] = [
+    "fn tokio::sync::OwnedMappedMutexGuard<T0, T1>::map<",
+    "fn tokio::sync::OwnedMappedMutexGuard<T0, T1>::try_map<",
+    "fn tokio::sync::OwnedRwLockMappedWriteGuard<T0, T1>::map<",
+    "fn tokio::sync::OwnedRwLockMappedWriteGuard<T0, T1>::try_map<",
+    "fn tokio::sync::OwnedRwLockReadGuard<T0, T1>::map<",
+    "fn tokio::sync::OwnedRwLockReadGuard<T0, T1>::try_map<",
+];
 
 fn main() -> ExitCode {
     let folders: Vec<_> = std::env::args().skip(1).collect();
@@ -45,7 +55,16 @@ fn missing(real: &Offers, ours: &Offers) -> Vec<String> {
     let mut faults = Vec::new();
     for (offer, variants) in real {
         for terms in variants {
+            let needs_bound = NEED_SOUND_BOUND.iter().any(|name| offer.starts_with(name));
             match ours.get(offer) {
+                Some(found) if needs_bound => {
+                    let more: Vec<_> = found[0].difference(terms).collect();
+                    if more != [SOUND_BOUND] {
+                        faults.push(format!(
+                            "BOUND   {offer}\n    adds {more:?}, not {SOUND_BOUND}"
+                        ));
+                    }
+                }
                 Some(found) if found.iter().any(|ours| ours.is_subset(terms)) => {}
                 Some(_) if offer.starts_with(NEVER_HOLDS) => {}
                 Some(found) => {
