@@ -2,6 +2,7 @@
 
 #![cfg(feature = "sync")]
 
+mod deserted;
 mod guards;
 mod hostile;
 mod oracle;

@@ -141,6 +141,20 @@ fn bounded_close_waits_for_permits() {
 }
 
 #[test]
+fn field_24_a_permit_races_the_receivers_drop() {
+    loom::model(|| {
+        let (tx, rx) = mpsc::channel(1);
+        let permit = tx.try_reserve_owned().unwrap();
+        let value = std::sync::Arc::new(());
+        let sent = value.clone();
+        let sender = thread::spawn(move || permit.send(sent));
+        drop(rx);
+        let _tx = sender.join().unwrap();
+        assert_eq!(std::sync::Arc::strong_count(&value), 1);
+    });
+}
+
+#[test]
 fn field_17_broadcast_clones_exclusively() {
     loom::model(|| {
         let (tx, mut first) = broadcast::channel(1);

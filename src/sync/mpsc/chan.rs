@@ -38,6 +38,8 @@ const SENDERS_WAIT: u64 = 1;
 pub(super) struct Tail<T> {
     writer: Cursor<T>,
     receiver: Option<Waker>,
+    /// Set before the receiver drops what is queued. Nothing is queued afterwards.
+    deserted: bool,
 }
 
 type LockedTail<'a, T> = Locked<'a, Tail<T>>;
@@ -94,6 +96,7 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
             Tail {
                 writer: Cursor::start(),
                 receiver: None,
+                deserted: false,
             },
         ),
         spent: AtomicU64::new(0),
@@ -352,10 +355,17 @@ impl<T> Chan<T, true> {
         }
     }
 
-    /// Sends with a permit that the caller has, even if the channel is closed.
+    /// Sends with a permit that the caller has, even if the channel is closed. If the receiver has
+    /// gone, it drops `value`, which may hold something that another task waits on.
     #[inline]
     pub(super) fn send_reserved(&self, value: T) {
-        self.push(self.tail.lock(), value);
+        let tail = self.tail.lock();
+        if tail.deserted {
+            drop(tail);
+            drop(value);
+        } else {
+            self.push(tail, value);
+        }
     }
 }
 
@@ -400,16 +410,6 @@ impl<T> Pool for Chan<T, true> {
         }
         drop(tail);
         wakes.wake();
-    }
-}
-
-impl<T, const BOUNDED: bool> Drop for Chan<T, BOUNDED> {
-    fn drop(&mut self) {
-        // A permit can still send after the receiver has gone.
-        // SAFETY: every handle is gone.
-        let reader = self.reader.with_mut(|reader| unsafe { &mut *reader });
-        reader.known_sent = self.tail.state().count();
-        drop_each((reader.received..reader.known_sent).map(|_| self.pop(reader)));
     }
 }
 
@@ -508,10 +508,12 @@ impl<T, const BOUNDED: bool> Rx<T, BOUNDED> {
 impl<T, const BOUNDED: bool> Drop for Rx<T, BOUNDED> {
     fn drop(&mut self) {
         let (chan, reader) = self.parts();
-        let _own_waker = match chan.receiver_waits.load(Relaxed) {
-            true => chan.take_receiver_waker(&mut chan.tail.lock()),
-            false => None,
-        };
+        // Only a bounded channel has permits, which can send after it is closed.
+        let _own_waker = (BOUNDED || chan.receiver_waits.load(Relaxed)).then(|| {
+            let mut tail = chan.tail.lock();
+            tail.deserted = true;
+            chan.take_receiver_waker(&mut tail)
+        });
         let _drain = Finally(|| {
             drop_each(iter::from_fn(|| chan.try_recv(reader).ok()));
         });

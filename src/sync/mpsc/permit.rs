@@ -29,7 +29,8 @@ impl<'a, T> Permit<'a, T> {
         Self { chan }
     }
 
-    /// Sends `value` without waiting, even if the receiver has closed the channel since.
+    /// Sends `value` without waiting, even if the receiver has closed the channel since. If the
+    /// receiver has been dropped, so is `value`.
     #[inline]
     pub fn send(self, value: T) {
         mem::ManuallyDrop::new(self).chan.send_reserved(value);

@@ -269,6 +269,8 @@ pub fn bounded(log: &Log) {
     let (mut senders, mut weak, mut receivers) =
         (vec![tx.clone(), tx], Vec::new(), vec![shared(rx)]);
     let permits = &RefCell::new(Vec::new());
+    // tokio keeps a value that is sent after the receiver has gone, and unstall drops it.
+    let mut sent_late = false;
     let mut pending = Pending::new(log);
     for _ in log.steps() {
         match (log.below(24), log.pick(&mut senders).cloned()) {
@@ -301,11 +303,10 @@ pub fn bounded(log: &Log) {
             ),
             (7, _) => {
                 let permit = log.remove("permit", &mut permits.borrow_mut());
-                drop(
-                    permit
-                        .filter(|_| log.one_in(2))
-                        .map(|permit| permit.send(log.value())),
-                );
+                if let Some(permit) = permit.filter(|_| log.one_in(2)) {
+                    sent_late |= receivers.is_empty();
+                    permit.send(log.value());
+                }
             }
             (_, tx) => {
                 drop(tx);
@@ -316,7 +317,7 @@ pub fn bounded(log: &Log) {
             "state",
             (
                 senders.first().map(mpsc::Sender::capacity),
-                log.live_values(),
+                (!sent_late).then(|| log.live_values()),
             ),
         );
         pending.note_wakes();
