@@ -249,7 +249,9 @@ impl<T: 'static> JoinSet<T> {
     /// Empties the set and lets the tasks run on.
     pub fn detach_all(&mut self) {
         // A task that is finishing now may still report, so its number cannot be used again.
-        std::mem::take(self).slots.clear();
+        let mut old = std::mem::take(self);
+        self.finished = old.finished.successor();
+        old.slots.clear();
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Wake, Waker};
 
 use fastrand::Rng;
 use futures::channel::oneshot;
@@ -84,4 +87,32 @@ fn dropping_aborts_and_detaching_does_not() {
         drop(set);
         assert!(aborted.await.is_err());
     });
+}
+
+#[test]
+fn a_joiner_that_waited_before_detach_all_is_woken_by_a_later_task() {
+    run(async {
+        let mut set = JoinSet::new();
+        set.spawn(pending());
+        let woken = Arc::new(Woken::default());
+        let waker = Waker::from(woken.clone());
+        let mut cx = Context::from_waker(&waker);
+        assert!(set.poll_join_next(&mut cx).is_pending());
+        set.detach_all();
+        assert!(!woken.0.load(SeqCst));
+        set.spawn(async { 7 });
+        while !woken.0.load(SeqCst) {
+            yield_now().await;
+        }
+        assert_eq!(set.try_join_next().unwrap().unwrap(), 7);
+    });
+}
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, SeqCst);
+    }
 }

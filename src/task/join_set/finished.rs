@@ -100,6 +100,19 @@ impl Finished {
         }
     }
 
+    /// An empty queue that no earlier waker reaches. Whoever waits on this one waits on that.
+    pub(super) fn successor(&self) -> Self {
+        let mut next = Self::new();
+        let sleeper = self.blocks.first().map(|block| &block.stack.sleeper);
+        if let Some(waker) = sleeper.and_then(|sleeper| sleeper.lock().take()) {
+            next.grow();
+            let Stack { top, sleeper } = &*next.blocks[0].stack;
+            *sleeper.lock() = Some(waker);
+            top.store(ASLEEP, Relaxed);
+        }
+        next
+    }
+
     /// Lends the waker that queues `number`, which is at most one more than any before it.
     #[inline]
     pub(super) fn lend_waker(&mut self, number: usize, borrower: impl FnOnce(&Waker)) {
