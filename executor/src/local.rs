@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::coop;
 use crate::metrics::ProcCounters;
 use crate::queue::SharedQueue;
 use crate::task::{Home, Polled, Runnable, TaskList};
+use crate::unwind::OnDrop;
+use crate::{context, coop};
 
 pub(crate) struct LocalQueue {
     home: Home,
@@ -15,6 +16,8 @@ pub(crate) struct LocalQueue {
     /// Tasks that yielded. They wait until the main future and the poller have had a turn.
     yielded: RefCell<Vec<Runnable>>,
     until_remote: Cell<u32>,
+    /// Whether [`run`](Self::run) is on the stack.
+    running: Cell<bool>,
 }
 
 /// What a [`LocalQueue`] works with, which other threads can see.
@@ -34,6 +37,7 @@ impl LocalQueue {
             ready,
             yielded,
             until_remote: Cell::new(0),
+            running: Cell::new(false),
         }
     }
 
@@ -83,6 +87,8 @@ impl LocalQueue {
 
     /// Polls up to `limit` tasks.
     pub(crate) fn run(&self, around: &Surroundings<'_>, limit: u32) {
+        let outer = self.running.replace(true);
+        let _restore = OnDrop(|| self.running.set(outer));
         self.ready
             .borrow_mut()
             .extend(self.yielded.borrow_mut().drain(..));
@@ -108,6 +114,13 @@ impl LocalQueue {
         }
     }
 
+    /// Whether this thread is still inside the scheduler that it is shutting down. That happens
+    /// when a task calls `process::exit`, which drops thread-locals and never returns to the task.
+    fn is_abandoned(&self) -> bool {
+        let is_own = |driven: Option<&Self>| driven.is_some_and(|queue| queue.home == self.home);
+        self.running.get() || context::with(|thread| thread.executor_queue.with(is_own))
+    }
+
     /// Drops every task, on this thread. New ones must be going to the remote queue by now.
     pub(crate) fn shut_down(&self, around: &Surroundings<'_>) {
         let mut tasks = around.list.close();
@@ -117,7 +130,7 @@ impl LocalQueue {
             tasks.extend(around.remote.close());
             around.counters.finished.add(tasks.len() as u64);
             tasks.clear();
-            if around.list.is_empty() {
+            if around.list.is_empty() || self.is_abandoned() {
                 return;
             }
             // Another thread has woken a task and is about to queue it.

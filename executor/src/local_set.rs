@@ -211,7 +211,7 @@ impl Drop for LocalSet {
         self.0.closed.set(true);
         unwind::contain(|| drop(self.0.remote.waker.take()));
         let shut_down = || self.0.queue.shut_down(&self.0.surroundings());
-        context::pinned(|| coop::without_budget(shut_down));
+        coop::without_budget(shut_down);
     }
 }
 

@@ -90,3 +90,51 @@ fn threads_take_turns_to_drive_a_current_thread_executor() {
         }
     });
 }
+
+#[test]
+fn a_task_dropped_with_its_set_may_block() {
+    let (tx, mut rx) = unstall::sync::mpsc::channel(1);
+    let guard = OnDrop(move || tx.blocking_send(1).unwrap());
+    let set = LocalSet::new();
+    set.spawn_local(async move { (pending::<()>().await, guard).0 });
+    set.block_on(&current_thread(), yield_now());
+    drop(set);
+    assert_eq!(rx.try_recv(), Ok(1));
+}
+
+#[test]
+fn exit_from_a_task_ends_a_process_whose_scheduler_is_a_thread_local() {
+    const NAME: &str = "local::exit_from_a_task_ends_a_process_whose_scheduler_is_a_thread_local";
+    thread_local! {
+        static SET: LocalSet = LocalSet::new();
+        static EXECUTOR: Executor = current_thread();
+    }
+    async fn exit() {
+        yield_now().await;
+        std::process::exit(42)
+    }
+    match std::env::var("EXIT_FROM").as_deref() {
+        Ok("set") => SET.with(|set| {
+            set.block_on(&current_thread(), set.spawn_local(exit()))
+                .unwrap()
+        }),
+        Ok("task") => EXECUTOR.with(|executor| executor.block_on(executor.spawn(exit())).unwrap()),
+        Ok(_) => EXECUTOR.with(|executor| {
+            executor.spawn(async {
+                loop {
+                    yield_now().await
+                }
+            });
+            executor.block_on(exit());
+        }),
+        Err(_) => {}
+    }
+    for place in ["set", "task", "main"] {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child
+            .args(["--exact", NAME])
+            .env("EXIT_FROM", place)
+            .output();
+        assert_eq!(output.unwrap().status.code(), Some(42), "{place}");
+    }
+}
