@@ -6,7 +6,7 @@ use std::sync::Arc;
 use unstall_netpoll::{Poller, TimerQueue, Timers};
 
 use crate::diagnostics::{self, Activity};
-use crate::handle::Handle;
+use crate::handle::{Handle, TryCurrentError};
 use crate::task::{self, JoinHandle, Runnable};
 use crate::{context, coop, driver};
 
@@ -167,4 +167,14 @@ fn timers_of<R>(handle: &Handle, f: impl FnOnce(&Timers, &Arc<TimerQueue>) -> R)
     let index = context::with_worker(|worker| worker.map_or(0, |worker| worker.index()));
     let timers = &shared.driver.timers;
     shared.config.time.then(|| f(timers, timers.queue(index)))
+}
+
+/// Lends `f` the current executor's timers for their clock, which it has even if they are
+/// disabled. `f` must run no user code.
+///
+/// # Errors
+///
+/// Outside an executor.
+pub fn with_clock<R>(f: impl FnOnce(&Timers) -> R) -> Result<R, TryCurrentError> {
+    Handle::try_with_current(|handle| f(&handle.shared().driver.timers))
 }

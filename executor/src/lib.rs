@@ -50,7 +50,7 @@ pub use config::BuildError;
 pub use coop::yield_now;
 pub use current::{
     block_in_place, current_poller, spawn, spawn_blocking, spawn_mandatory_blocking,
-    try_current_poller, try_with_timers, with_timers, worker_index,
+    try_current_poller, try_with_timers, with_clock, with_timers, worker_index,
 };
 pub use diagnostics::names::Builder as TaskBuilder;
 pub use executor::{Executor, LocalExecutor};
@@ -59,7 +59,7 @@ pub use handle::{EnterGuard, ExecutorId, Handle, RuntimeFlavor, TryCurrentError}
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use metrics::RuntimeMetrics;
 pub use park::wait;
-#[doc(hidden)]
-pub use task::is_large;
 pub use task::{AbortHandle, Id, JoinError, JoinHandle, id, try_id};
+#[doc(hidden)]
+pub use task::{is_large, poll_clock};
 pub use unstall_netpoll::{is_shutdown_error, shutdown_error};

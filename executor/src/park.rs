@@ -27,6 +27,7 @@ pub(crate) fn erased<F: Future>(future: F, drive: impl FnOnce(Step<'_>)) -> F::O
     // Filled in place, since unoptimised code copies a result at each call that returns it.
     let mut polled = Poll::Pending;
     drive(&mut |cx| {
+        crate::task::poll_clock::begin_poll();
         coop::with_budget(|| polled = future.as_mut().poll(cx));
         polled.is_ready()
     });

@@ -4,8 +4,8 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::time::Duration;
 use std::{fmt, time};
 
-use unstall_executor::try_with_timers;
-use unstall_netpoll::any_clock_was_paused;
+use unstall_executor::{poll_clock, with_clock};
+use unstall_netpoll::{Timers, any_clock_was_paused};
 
 /// A [`std::time::Instant`] whose [`now`](Self::now) follows a paused clock.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,16 +15,18 @@ impl Instant {
     /// The time on the current executor's clock, or the system's outside an executor.
     #[inline]
     pub fn now() -> Self {
-        if any_clock_was_paused() {
+        let now = if any_clock_was_paused() {
             Self::now_on_executor()
         } else {
             Self(time::Instant::now())
-        }
+        };
+        poll_clock::note(now.0);
+        now
     }
 
     #[cold]
     fn now_on_executor() -> Self {
-        Self(try_with_timers(|timers, _| timers.now()).unwrap_or_else(time::Instant::now))
+        Self(with_clock(Timers::now).unwrap_or_else(|_| time::Instant::now()))
     }
 
     /// Wraps the standard library's type.

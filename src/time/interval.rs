@@ -4,10 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use unstall_executor::with_timers;
-use unstall_netpoll::Timer;
-
-use super::{Duration, Instant, LONGEST_WAIT, poll_timer};
+use super::{Duration, Instant, LONGEST_WAIT, Sleep};
 
 /// A tick that is taken no later than this does not count as missed.
 const GRACE: Duration = Duration::from_millis(5);
@@ -31,8 +28,7 @@ pub fn interval(period: Duration) -> Interval {
 pub fn interval_at(start: Instant, period: Duration) -> Interval {
     assert!(!period.is_zero(), "`period` must be non-zero.");
     Interval {
-        timer: Box::pin(with_timers(|_, queue| Timer::at(queue, start.into(), None))),
-        next: start,
+        next: Box::pin(Sleep::new(start, None)),
         period: period.min(LONGEST_WAIT),
         when_missed: MissedTickBehavior::default(),
     }
@@ -62,8 +58,7 @@ pub enum MissedTickBehavior {
 /// the schedule.
 #[derive(Debug)]
 pub struct Interval {
-    timer: Pin<Box<Timer>>,
-    next: Instant,
+    next: Pin<Box<Sleep>>,
     period: Duration,
     when_missed: MissedTickBehavior,
 }
@@ -76,10 +71,10 @@ impl Interval {
 
     /// Takes the next tick if it has come. Only the waker of the latest call is woken.
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
-        ready!(poll_timer(self.timer.as_mut(), cx));
-        let (due, now) = (self.next, Instant::now());
+        ready!(self.next.as_mut().poll(cx));
+        let (due, now) = (self.deadline(), Instant::now());
         let late = now - due;
-        self.next = match self.when_missed {
+        let next = match self.when_missed {
             MissedTickBehavior::Delay if late > GRACE => now + self.period,
             MissedTickBehavior::Skip if late > GRACE => {
                 // Less than the period, whose nanoseconds fit.
@@ -88,7 +83,7 @@ impl Interval {
             }
             _ => due + self.period,
         };
-        self.timer.as_mut().rewind(self.next.into(), self.period);
+        self.next.as_mut().rewind(next, self.period);
         Poll::Ready(due)
     }
 
@@ -105,19 +100,17 @@ impl Interval {
     /// Makes the next tick due `after` from now.
     pub fn reset_after(&mut self, after: Duration) {
         let after = after.min(LONGEST_WAIT);
-        self.next = Instant::now() + after;
-        self.timer.as_mut().rewind(self.next.into(), after);
+        self.next.as_mut().rewind(Instant::now() + after, after);
     }
 
     /// Makes the next tick due at `deadline`. One in the past counts as a missed tick.
     pub fn reset_at(&mut self, deadline: Instant) {
-        self.next = deadline;
-        self.timer.as_mut().reset(deadline.into());
+        self.next.as_mut().reset(deadline);
     }
 
     /// When the next tick is due.
     pub fn deadline(&self) -> Instant {
-        self.next
+        self.next.deadline()
     }
 
     /// The time between ticks.

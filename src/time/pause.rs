@@ -1,6 +1,6 @@
 //! Stopping and moving the clock in tests.
 
-use unstall_executor::{try_with_timers, with_timers, yield_now};
+use unstall_executor::{try_with_timers, with_clock, yield_now};
 use unstall_netpoll::{ClockError, Timers};
 
 use super::Duration;
@@ -13,7 +13,7 @@ use super::Duration;
 ///
 /// # Panics
 ///
-/// If the clock is paused already, or outside a current-thread executor with timers.
+/// If the clock is paused already, or outside a current-thread executor.
 #[track_caller]
 pub fn pause() {
     change_clock(Timers::pause);
@@ -23,7 +23,7 @@ pub fn pause() {
 ///
 /// # Panics
 ///
-/// If the clock is not paused, or outside an executor with timers.
+/// If the clock is not paused, or outside an executor.
 #[track_caller]
 pub fn resume() {
     change_clock(Timers::resume);
@@ -36,8 +36,7 @@ pub fn resume() {
 ///
 /// # Panics
 ///
-/// If the clock is not paused, if an `Instant` cannot hold the new time, or outside an executor
-/// with timers.
+/// If the clock is not paused, if an `Instant` cannot hold the new time, or outside an executor.
 pub async fn advance(duration: Duration) {
     change_clock(|timers| timers.advance(duration));
     yield_now().await;
@@ -49,7 +48,9 @@ pub async fn advance(duration: Duration) {
 
 #[track_caller]
 fn change_clock(change: impl FnOnce(&Timers) -> Result<(), ClockError>) {
-    if let Err(refusal) = with_timers(|timers, _| change(timers)) {
-        panic!("{refusal}");
+    match with_clock(change) {
+        Ok(Ok(())) => {}
+        Ok(Err(refusal)) => panic!("{refusal}"),
+        Err(outside) => panic!("{outside}"),
     }
 }

@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 use unstall_executor::with_timers;
 use unstall_netpoll::Timer;
 
-use super::{Duration, Instant, LONGEST_WAIT, poll_timer};
+use super::{Duration, Instant, LONGEST_WAIT, expiry};
 
 /// Waits for `duration`, counted from this call. Dropping the future cancels the wait.
 ///
@@ -18,13 +18,7 @@ use super::{Duration, Instant, LONGEST_WAIT, poll_timer};
 #[track_caller]
 pub fn sleep(duration: Duration) -> Sleep {
     let duration = duration.min(LONGEST_WAIT);
-    with_timers(|_, queue| {
-        let deadline = queue.now() + duration;
-        Sleep {
-            deadline: deadline.into(),
-            timer: Timer::at(queue, deadline, Some(duration)),
-        }
-    })
+    Sleep::new(Instant::now() + duration, Some(duration))
 }
 
 /// Waits until `deadline`. Dropping the future cancels the wait.
@@ -35,8 +29,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 #[inline]
 #[track_caller]
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    let timer = with_timers(|_, queue| Timer::at(queue, deadline.into(), None));
-    Sleep { deadline, timer }
+    Sleep::new(deadline, None)
 }
 
 pin_project! {
@@ -54,6 +47,30 @@ pin_project! {
 }
 
 impl Sleep {
+    /// `left` is the time until `deadline`, if the caller knows it.
+    #[inline]
+    #[track_caller]
+    pub(super) fn new(deadline: Instant, left: Option<Duration>) -> Self {
+        let timer = with_timers(|_, queue| Timer::at(queue, deadline.into(), left));
+        Self { deadline, timer }
+    }
+
+    /// Polls without regard to the budget.
+    #[inline]
+    pub(super) fn poll_unmetered(self: Pin<&mut Self>, cx: &Context<'_>) -> Poll<()> {
+        let this = self.project();
+        expiry::poll_unmetered(this.timer, *this.deadline, cx)
+    }
+
+    /// As [`reset`](Self::reset) for a deadline that is `left` away, but a timer that is not
+    /// running starts with its next poll.
+    pub(super) fn rewind(self: Pin<&mut Self>, deadline: Instant, left: Duration) {
+        let mut this = self.project();
+        *this.deadline = deadline;
+        this.timer.as_mut().rewind(deadline.into(), left);
+        expiry::defer_if_early(this.timer, deadline);
+    }
+
     /// When the wait ends.
     #[inline]
     pub fn deadline(&self) -> Instant {
@@ -70,9 +87,10 @@ impl Sleep {
     /// waiting need not poll again.
     #[inline]
     pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
-        let this = self.project();
+        let mut this = self.project();
         *this.deadline = deadline;
-        this.timer.reset(deadline.into());
+        this.timer.as_mut().reset(deadline.into());
+        expiry::defer_if_early(this.timer, deadline);
     }
 }
 
@@ -81,6 +99,7 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        poll_timer(self.project().timer, cx)
+        let this = self.project();
+        expiry::poll(this.timer, *this.deadline, cx)
     }
 }

@@ -4,11 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
-use unstall_executor::{coop, with_timers};
-use unstall_netpoll::Timer;
+use unstall_executor::coop;
 
 use super::error::Elapsed;
-use super::{Duration, Instant, poll_timer, poll_timer_unmetered};
+use super::{Duration, Instant, Sleep, expiry};
 
 /// Gives `future` `duration` to finish, counted from this call.
 ///
@@ -25,14 +24,17 @@ pub fn timeout<F>(duration: Duration, future: F) -> Timeout<F::IntoFuture>
 where
     F: IntoFuture,
 {
-    let endless = duration > super::LONGEST_WAIT && Instant::now().checked_add(duration).is_none();
+    #[allow(
+        clippy::manual_map,
+        reason = "a closure would hide the caller's location"
+    )]
     Timeout {
         future: future.into_future(),
-        timer: if endless {
-            None
-        } else {
-            Some(with_timers(|_, queue| Timer::after(queue, duration)))
+        timer: match Instant::now().checked_add(duration) {
+            Some(deadline) => Some(Sleep::new(deadline, Some(duration))),
+            None => None,
         },
+        started: false,
     }
 }
 
@@ -47,10 +49,10 @@ pub fn timeout_at<F>(deadline: Instant, future: F) -> Timeout<F::IntoFuture>
 where
     F: IntoFuture,
 {
-    let timer = with_timers(|_, queue| Timer::at(queue, deadline.into(), None));
     Timeout {
         future: future.into_future(),
-        timer: Some(timer),
+        timer: Some(Sleep::new(deadline, None)),
+        started: false,
     }
 }
 
@@ -62,7 +64,8 @@ pin_project! {
         #[pin]
         future: T,
         #[pin]
-        timer: Option<Timer>,
+        timer: Option<Sleep>,
+        started: bool,
     }
 }
 
@@ -89,6 +92,10 @@ impl<T: Future> Future for Timeout<T> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
+        if !std::mem::replace(this.started, true) {
+            // The timer is armed below, and must know whether the future used up its time.
+            expiry::poll_start();
+        }
         let future_had_its_turn = coop::has_budget_remaining();
         if let Poll::Ready(output) = this.future.poll(cx) {
             return Poll::Ready(Ok(output));
@@ -99,9 +106,9 @@ impl<T: Future> Future for Timeout<T> {
         // A future that spends the whole budget in every poll must still time out. One that found
         // the budget already spent may well be ready, and must not.
         let expiry = if future_had_its_turn && !coop::has_budget_remaining() {
-            poll_timer_unmetered(timer, cx)
+            timer.poll_unmetered(cx)
         } else {
-            poll_timer(timer, cx)
+            timer.poll(cx)
         };
         expiry.map(|()| Err(Elapsed(())))
     }

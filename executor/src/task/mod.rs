@@ -11,6 +11,7 @@ mod id;
 mod join;
 mod large;
 mod list;
+pub mod poll_clock;
 mod runnable;
 mod state;
 mod waker;

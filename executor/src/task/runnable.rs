@@ -7,7 +7,7 @@ use std::task::{Context, Waker};
 
 use super::cell::RawTask;
 use super::state::Completed;
-use super::{Home, Id, TaskList, waker};
+use super::{Home, Id, TaskList, poll_clock, waker};
 use crate::context;
 use crate::diagnostics::{self, Stamp};
 use crate::multi::Offence;
@@ -124,6 +124,7 @@ impl Runnable {
     #[inline(always)]
     fn poll(&mut self) -> Option<bool> {
         let raw = self.0;
+        poll_clock::begin_poll();
         let waker = waker::borrowed(raw);
         let mut cx = Context::from_waker(&waker);
         // SAFETY: the `Runnable` has the stage, and is on a thread that may use it.

@@ -93,10 +93,10 @@ impl TimerQueue {
     #[inline]
     pub(super) unsafe fn arm(&self, entry: &Entry, deadline: Tick, waker: Option<Waker>) -> Arming {
         // The clock is read only for the earliest timer. Any other that is overdue is behind one
-        // that the alarm is already ringing for.
+        // that the next turn of the wheel will find.
         let clock = &self.shared.clock;
         let overdue =
-            (deadline < self.promised() || clock.is_paused()) && deadline <= clock.read().due();
+            (deadline < self.earliest() || clock.is_paused()) && deadline <= clock.read().due();
 
         let mut replaced = None;
         let (mut must_ring, mut is_first) = (false, false);

@@ -138,8 +138,10 @@ impl<P: Pool> Future for Claim<'_, P> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // The budget comes second, so that a task which has run out keeps its place in line.
-        let collected = ready!(self.as_mut().poll_collect(cx.waker()));
+        // As on tokio, an error is free.
+        ready!(self.as_mut().poll_collect(cx.waker()))?;
         ready!(coop::poll_proceed(cx)).made_progress();
-        Poll::Ready(collected.map(|()| self.hand_over()))
+        self.hand_over();
+        Poll::Ready(Ok(()))
     }
 }
