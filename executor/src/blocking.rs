@@ -26,6 +26,7 @@ use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::task::Runnable;
 use crate::threads::Need;
+use crate::upkeep::heap;
 use crate::watch::Watch;
 
 /// The least time between two checks of whether a thread that had to stay may retire.
@@ -289,7 +290,8 @@ impl Pool {
     }
 
     pub(crate) fn shrink(&self) {
-        self.state.lock().jobs.shrink_to_fit();
+        let outgrown = crate::upkeep::shrink(&mut self.state.lock().jobs);
+        drop(outgrown);
     }
 
     /// Whether any job is queued or running.
@@ -336,6 +338,7 @@ impl Pool {
                 }
                 let keep_alive = shared.config.keep_alive;
                 let Some(awake) = self.sleep(&mailbox, &mut spinner, keep_alive, has_polled) else {
+                    heap::sweep_before_retiring(handle);
                     // Jobs alone may have been a burst, which no poll told upkeep about.
                     return handle.note_use();
                 };
@@ -352,7 +355,8 @@ impl Pool {
         mut keep_alive: Duration,
         has_polled: bool,
     ) -> Option<MutexGuard<'_, State>> {
-        while mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
+        let is_called = heap::sweep_until_called(mailbox);
+        while !is_called && mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
             // Without an answer it does as tokio does, where only threads for jobs retire.
             if unstall_os::owns_resources().unwrap_or(has_polled) {
                 keep_alive = keep_alive.max(RECHECK_RETIREMENT);

@@ -222,8 +222,10 @@ impl Builder {
                 if procs.is_none() {
                     procs = env.read(&settings::TOKIO_WORKER_THREADS)?;
                 }
-                config.upkeep.follow_cpus = procs.is_none();
-                procs.unwrap_or_else(config::cpus)
+                if procs.is_none() {
+                    config.upkeep.count_cpus();
+                }
+                procs.unwrap_or_else(config::default_procs)
             }
         };
         let handoff = self.handoff.or(env.read(&settings::HANDOFF)?);

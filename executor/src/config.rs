@@ -80,9 +80,14 @@ impl Config {
     }
 }
 
-/// The CPUs that the process may use, by its affinity and its cgroup's quota.
+/// About how many CPUs the process may use. It is safe in any sandbox.
 pub(crate) fn cpus() -> usize {
-    std::thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MAX_PROCS))
+    unstall_os::estimate_cpus().min(MAX_PROCS)
+}
+
+/// The CPUs by affinity and cgroup quota. It reads files, as tokio does for its default.
+pub(crate) fn default_procs() -> usize {
+    unstall_os::count_cpus().min(MAX_PROCS)
 }
 
 /// Why an executor could not be built or changed.

@@ -81,7 +81,7 @@ impl LocalQueue {
     }
 
     pub(crate) fn shrink(&self) {
-        self.ready.borrow_mut().shrink_to_fit();
+        drop(crate::upkeep::shrink(&mut self.ready.borrow_mut()));
         self.yielded.borrow_mut().shrink_to_fit();
     }
 

@@ -15,6 +15,7 @@ use crate::driver::Poller;
 use crate::mailbox::Mailbox;
 use crate::spin::Spinner;
 use crate::teardown::Teardown;
+use crate::upkeep::heap;
 use crate::{context, coop};
 
 /// Polls a future that is stored elsewhere, and says whether it has ended.
@@ -104,9 +105,16 @@ impl Parker {
         context::with(|thread| thread.teardown.with(|teardown| teardown.map(help)));
         while !self.take_wake() {
             self.sleep_in(IN_MAILBOX, || {
-                _ = self.mailbox.receive_eagerly(spinner, None)
+                let is_task = context::current_task().is_some();
+                let next_step = if is_task { None } else { heap::step() };
+                self.mailbox.receive_eagerly(spinner, next_step);
             });
         }
+    }
+
+    /// Has a parked thread look for upkeep's work, without a wake.
+    pub(crate) fn interrupt(&self) {
+        self.mailbox.send(());
     }
 
     /// A waker that borrows the parker.
@@ -160,6 +168,9 @@ pub(crate) fn block_on(step: Step<'_>) {
         .ok()
         .flatten()
         .unwrap_or_default();
+    if Arc::weak_count(&parker) == 0 {
+        heap::enlist(&parker);
+    }
     parker.take_wake();
     waiting(|| {
         parker.lend_waker(|cx| {

@@ -93,7 +93,12 @@ impl SharedQueue {
     }
 
     pub(crate) fn shrink(&self) {
-        self.0.state.lock().tasks.shrink_to_fit();
+        let outgrown = crate::upkeep::shrink(&mut self.0.state.lock().tasks);
+        drop(outgrown);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.state.lock().closed
     }
 
     /// Refuses new tasks from now on.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use unstall_os::sandbox::Filters;
-use unstall_os::signals::{self, Mask};
+use unstall_os::signals::Mask;
 use unstall_primitives::thread::{self, JoinHandle};
 use unstall_primitives::{Condvar, Mutex};
 
@@ -98,16 +98,6 @@ impl Threads {
             body();
             run(&shared.config.on_stop);
         })
-    }
-
-    /// Starts a thread that runs no user code and takes no signal.
-    pub(crate) fn start_internal(
-        &self,
-        name: &str,
-        handle: Handle,
-        body: impl FnOnce() + Send + 'static,
-    ) -> io::Result<()> {
-        signals::with_all_blocked(|| self.spawn(name.into(), Need::Optional, handle, |_| body()))
     }
 
     /// A filter that came after the last required thread may kill the process for another.

@@ -14,7 +14,9 @@ use std::task::Waker;
 use crate::Ready;
 use crate::slot::Slot;
 
-const PAGE_LEN: usize = 64;
+const PAGE_LEN: usize = u64::BITS as usize;
+/// The most pages that one `shrink` frees.
+const SHRINK_PAGES: usize = 256;
 
 /// A token's low bits are the index, and the rest the generation.
 const INDEX_BITS: u32 = if usize::BITS < 64 { 20 } else { 30 };
@@ -137,30 +139,32 @@ impl Table {
         drop(wakers);
     }
 
-    /// Frees the pages that have no source, and has the lowest slots leased next so that the
-    /// other pages can drain.
-    pub(crate) fn shrink(&self) {
+    /// Frees some pages that have no source, and has the lowest slots leased next so that the
+    /// other pages can drain. True if more such pages are left.
+    pub(crate) fn shrink(&self) -> bool {
         let mut vacancies = self.vacancies();
-        let Vacancies {
-            indices,
-            freed_pages,
-            ..
-        } = &mut *vacancies;
-        indices.sort_unstable_by(|a, b| b.cmp(a));
-        let mut kept = Vec::new();
+        // A bit for each vacant slot, which orders them faster than a sort.
+        let mut masks = vec![0_u64; self.slots().0.len()];
+        for index in vacancies.indices.drain(..) {
+            masks[index as usize / PAGE_LEN] |= 1 << (index as usize % PAGE_LEN);
+        }
         let mut garbage = Vec::new();
-        let page_of = |index: u32| index as usize / PAGE_LEN;
-        for run in indices.chunk_by(|&a, &b| page_of(a) == page_of(b)) {
-            if run.len() == PAGE_LEN {
+        for (number, mask) in masks.into_iter().enumerate().rev() {
+            if mask == u64::MAX && garbage.len() < SHRINK_PAGES {
                 let mut pages = self.pages.write().unwrap_or_else(PoisonError::into_inner);
-                garbage.push(pages[page_of(run[0])].take());
-                freed_pages.push(page_of(run[0]));
-            } else {
-                kept.extend_from_slice(run);
+                garbage.push(pages[number].take());
+                vacancies.freed_pages.push(number);
+            } else if mask != 0 {
+                let vacant = (0..PAGE_LEN).rev().filter(|slot| mask >> slot & 1 == 1);
+                (vacancies.indices).extend(vacant.map(|slot| (number * PAGE_LEN + slot) as u32));
             }
         }
-        *indices = kept;
+        let is_unfinished = garbage.len() == SHRINK_PAGES;
+        if !is_unfinished {
+            vacancies.indices.shrink_to_fit();
+        }
         drop(vacancies);
+        is_unfinished
     }
 
     #[cold]

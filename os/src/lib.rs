@@ -3,6 +3,8 @@
 //! An old kernel may refuse any of these calls, and none is made unless [`sandbox`] allows it.
 //! Each says what happens then.
 
+mod cpus;
+mod heap;
 mod owned;
 mod process;
 mod sample;
@@ -23,8 +25,10 @@ use nix::sys::prctl;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::time::{ClockId, clock_gettime};
 
+pub use cpus::{CpuCounter, count_cpus, estimate_cpus};
+pub use heap::{Arena, Sweep};
 pub use owned::owns_resources;
-pub use process::{DumpSignal, Resident, SignalFlag, at_exit, trim_heap};
+pub use process::{DumpSignal, Resident, SignalFlag, at_exit};
 pub use sample::{Sampler, Stack};
 
 /// What the kernel says about a thread.

@@ -17,9 +17,9 @@ pub struct Resident {
 }
 
 impl Resident {
-    /// `None` without procfs. Allocates nothing.
+    /// `None` without procfs, or if the program has added a seccomp filter. Allocates nothing.
     pub fn now() -> Option<Self> {
-        let page = sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64;
+        let page = page_size() as u64;
         let [_, resident, shared] = super::usage::read_numbers("/proc/self/statm")?;
         Some(Self {
             total: resident * page,
@@ -28,14 +28,10 @@ impl Resident {
     }
 }
 
-/// Returns the C allocator's free pages to the OS. It locks each arena in turn, so it can be slow.
-/// Only glibc needs asking.
-pub fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it has no precondition.
-    unsafe {
-        libc::malloc_trim(0);
-    }
+/// Makes no system call.
+pub(crate) fn page_size() -> usize {
+    let size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
+    size.expect("POSIX requires a page size") as usize
 }
 
 /// Has `f` called when `main` returns or `process::exit` is called.

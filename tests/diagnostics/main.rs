@@ -3,6 +3,7 @@
 mod dump;
 mod environment;
 mod lines;
+mod memory;
 mod sandbox;
 mod stalls;
 mod strict;

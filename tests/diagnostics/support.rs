@@ -31,6 +31,13 @@ pub fn compute() {
     while cpu() - start < STALL {}
 }
 
+/// The number after `field` in a file of procfs.
+pub fn number_in(file: impl AsRef<std::path::Path>, field: &str) -> Option<i64> {
+    let status = std::fs::read_to_string(file).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    line.split_whitespace().next()?.parse().ok()
+}
+
 pub fn one_proc() -> Builder {
     Executor::builder().procs(1).clone()
 }

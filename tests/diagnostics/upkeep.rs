@@ -11,12 +11,6 @@ use crate::support::*;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
-fn number_in(file: impl AsRef<std::path::Path>, field: &str) -> Option<i64> {
-    let status = std::fs::read_to_string(file).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
-    line.split_whitespace().next()?.parse().ok()
-}
-
 fn threads() -> impl Iterator<Item = std::fs::DirEntry> {
     std::fs::read_dir("/proc/self/task").unwrap().flatten()
 }
@@ -210,4 +204,93 @@ fn the_ps_follow_the_affinity_unless_set_by_hand() {
             eventually(|| entries("/proc/self/task") == threads_before);
         },
     );
+}
+
+/// Keeps `executor` in use until upkeep has finished a chore, which follows a look at the CPUs.
+fn until_a_reclaim(executor: &unstall::Executor) {
+    let before = executor.metrics().snapshot().reclaims;
+    executor.block_on(async {
+        while executor.metrics().snapshot().reclaims < before + 2 {
+            unstall::time::sleep(Duration::from_millis(1)).await;
+        }
+    });
+}
+
+#[test]
+fn the_ps_stay_if_they_are_not_to_follow_the_cpus() {
+    in_own_process(
+        &[("UNSTALL_PROCS", ""), ("TOKIO_WORKER_THREADS", "")],
+        || {
+            let mut builder = unstall::Executor::builder();
+            builder.upkeep_interval(Duration::from_millis(1));
+            let executor = builder
+                .follow_cpus(false)
+                .on_reclaim(|| {})
+                .build()
+                .unwrap();
+            let procs = executor.metrics().num_workers();
+            let mut one = CpuSet::new();
+            one.set(nix::sched::sched_getcpu().unwrap()).unwrap();
+            for thread in threads() {
+                let id = thread.file_name().to_str().unwrap().parse().unwrap();
+                let _ = sched_setaffinity(Pid::from_raw(id), &one);
+            }
+            until_a_reclaim(&executor);
+            assert_eq!(executor.metrics().num_workers(), procs);
+        },
+    );
+}
+
+#[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker starts a thread at exit")]
+fn upkeep_starts_no_thread_and_survives_a_filter_that_comes_after_the_start() {
+    for case in ["multi", "current thread"] {
+        let variables = [
+            ("UNSTALL_TEST_CASE", case),
+            ("UNSTALL_PROCS", ""),
+            ("UNSTALL_CHAOS", ""),
+        ];
+        in_own_process(&variables, || {
+            let mut builder = match case {
+                "multi" => unstall::Executor::builder(),
+                _ => one_thread(),
+            };
+            let _enough_to_scavenge = std::hint::black_box(vec![1_u8; 8 << 20]);
+            // Long enough for the filter to come before the first turn.
+            let interval = 5 * INTERVAL;
+            let executor = builder.upkeep_interval(interval).build().unwrap();
+            if case == "multi" {
+                crate::common::wait_until_idle(&executor);
+            }
+            forbid(&[libc::SYS_clone, libc::SYS_clone3, libc::SYS_openat]);
+            executor.block_on(async {
+                while executor.metrics().snapshot().reclaims == 0 {
+                    unstall::time::sleep(10 * interval).await;
+                }
+            });
+        });
+    }
+}
+
+#[test]
+fn field_27_the_reclaim_hook_and_deferred_destructors_run_between_the_thread_hooks() {
+    thread_local!(static PREPARED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    in_own_process(&[], || {
+        let (sender, calls) = std::sync::mpsc::channel();
+        let in_hook = sender.clone();
+        let executor = one_proc()
+            .upkeep_interval(INTERVAL)
+            .on_thread_start(|| PREPARED.set(true))
+            .on_reclaim(move || _ = in_hook.send(("hook", PREPARED.get())))
+            .build()
+            .unwrap();
+        let defer = move || {
+            crossbeam_epoch::pin().defer(move || sender.send(("garbage", PREPARED.get())));
+        };
+        std::thread::spawn(defer).join().unwrap();
+        executor.spawn(async {});
+        let mut seen = [(); 2].map(|()| calls.recv_timeout(crate::common::HANG).unwrap());
+        seen.sort_unstable();
+        assert_eq!(seen, [("garbage", true), ("hook", true)]);
+    });
 }

@@ -240,3 +240,39 @@ fn the_ps_follow_a_quota_that_changes_unless_set_by_hand() {
         },
     );
 }
+
+#[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
+fn a_quota_that_cannot_be_read_changes_nothing() {
+    if thread::available_parallelism().unwrap().get() == 1 || !Cgroup::can_be_made() {
+        let note = b"skipped: hiding a quota takes two CPUs and the right to make a cgroup\n";
+        return io::stderr().write_all(note).unwrap();
+    }
+    in_own_process(
+        &[("UNSTALL_PROCS", ""), ("TOKIO_WORKER_THREADS", "")],
+        || {
+            let group = Cgroup::around(Pid::this()).unwrap();
+            group.set_quota(Some(Cgroup::PERIOD)).unwrap();
+            let mut builder = Executor::builder();
+            let executor = builder
+                .upkeep_interval(MS)
+                .on_reclaim(|| {})
+                .build()
+                .unwrap();
+            let (root, empty) = (fs::File::open("/").unwrap(), tempfile::tempdir().unwrap());
+            if std::os::unix::fs::chroot(empty.path()).is_err() {
+                return eprintln!("skipped: this user may not chroot");
+            }
+            let reclaims = || executor.metrics().snapshot().reclaims;
+            let before = reclaims();
+            eventually(|| {
+                executor.block_on(executor.spawn(async {})).unwrap();
+                reclaims() >= before + 3
+            });
+            let procs = executor.metrics().num_workers();
+            nix::unistd::fchdir(&root).unwrap();
+            std::os::unix::fs::chroot(".").unwrap();
+            assert_eq!(procs, 1);
+        },
+    );
+}

@@ -35,7 +35,6 @@ impl Multi {
     }
 
     /// Has idle workers run [`Worker::tidy`] too.
-    #[allow(dead_code)]
     pub(crate) fn ask_to_tidy(&self) {
         self.call_all();
     }
@@ -60,5 +59,7 @@ impl Worker {
             self.harvest.borrow_mut().shrink();
             cache::empty_local();
         }
+        let shared = &self.scheduler.shared;
+        shared.upkeep.help(&shared.config.upkeep);
     }
 }

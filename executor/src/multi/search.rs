@@ -64,6 +64,7 @@ impl Worker {
         if core.proc.status.share_wanted.load(Relaxed) {
             self.share(core);
         }
+        self.tidy();
         self.collect_events(core, !self.scheduler.idle.has_waiter());
         Some(())
     }

@@ -8,6 +8,7 @@
 use std::alloc;
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -27,6 +28,11 @@ const CLASSES: usize = SMALL_CLASSES + 120;
 const BATCH_BLOCKS: usize = 64;
 const BATCH_BYTES: usize = 256 << 10;
 const DEPOT_BYTES: usize = 32 << 20;
+/// A [`Drain`] keeps one block in each stretch of addresses of this size.
+const PIN_SPACING: usize = 2 << 20;
+/// glibc merges freed blocks up to the first size only when it is asked for the second.
+const UNMERGED_BYTES: usize = 160;
+const MERGING_BYTES: usize = 2 << 10;
 /// Memory checkers must see every free.
 const ENABLED: bool = !cfg!(any(unstall_asan, unstall_loom));
 
@@ -61,6 +67,17 @@ impl Depot {
             batches: [const { Vec::new() }; CLASSES],
             bytes: 0,
         }
+    }
+
+    fn add(&mut self, batch: Blocks) {
+        self.bytes += batch.bytes();
+        self.batches[batch.class].push(batch);
+    }
+
+    fn take(&mut self, class: usize) -> Option<Blocks> {
+        let batch = self.batches[class].pop()?;
+        self.bytes -= batch.bytes();
+        Some(batch)
     }
 
     fn lock() -> MutexGuard<'static, Self> {
@@ -153,16 +170,41 @@ pub(super) unsafe fn deallocate(block: NonNull<u8>, mut layout: Layout) {
 }
 
 impl Blocks {
-    fn batch_bytes(&self) -> usize {
-        self.batch * layout_of(self.class).size()
+    fn bytes(&self) -> usize {
+        self.free.len() * layout_of(self.class).size()
+    }
+
+    /// Leaves them in the depot, even if that is full.
+    fn deposit(self) {
+        if !self.free.is_empty() {
+            Depot::lock().add(self);
+        }
+    }
+
+    /// Has the allocator merge the small blocks that were freed before. Left to pile up, they would
+    /// all be merged in one task's allocation. Growing a block reaches the arena that it is from.
+    fn merge_freed(&mut self) {
+        let layout = layout_of(self.class);
+        if layout.size() > UNMERGED_BYTES {
+            return;
+        }
+        let Some(block) = self.free.pop() else { return };
+        let larger = Layout::from_size_align(MERGING_BYTES, ALIGN).expect("it is small");
+        // SAFETY: the block has this layout, and is freed with the one that it ends up with.
+        unsafe {
+            match NonNull::new(std::alloc::realloc(block.as_ptr(), layout, larger.size())) {
+                // The compiler would remove the growth of a block that is only freed.
+                Some(grown) => std::alloc::dealloc(std::hint::black_box(grown).as_ptr(), larger),
+                None => self.free.push(block),
+            }
+        }
     }
 
     /// Gets a batch from the depot, or else some fresh blocks, so as not to lock for each task.
     #[cold]
     fn refill(&mut self) -> Option<NonNull<u8>> {
         let mut depot = Depot::lock();
-        if let Some(mut batch) = depot.batches[self.class].pop() {
-            depot.bytes -= self.batch_bytes();
+        if let Some(mut batch) = depot.take(self.class) {
             drop(depot);
             self.free.append(&mut batch.free);
         } else {
@@ -182,13 +224,65 @@ impl Blocks {
         };
         let mut depot = Depot::lock();
         if depot.bytes < DEPOT_BYTES {
-            depot.bytes += self.batch_bytes();
-            depot.batches[self.class].push(batch);
+            depot.add(batch);
         }
     }
 }
 
-/// Returns the depot's blocks to the allocator.
+/// Returns the depot's blocks to the allocator, a batch at a time.
+///
+/// Freeing the block at the top of a heap makes glibc unmap all the free memory below it, with the
+/// arena locked. So some blocks are kept as *pins*, to be freed last and from the top down. Those
+/// that are left when it is dropped go back to the depot.
+#[derive(Default)]
+pub(crate) struct Drain {
+    class: usize,
+    freed: usize,
+    pins: BTreeMap<usize, Blocks>,
+}
+
+impl Drain {
+    /// False once the depot is empty, or busy threads keep filling it.
+    pub(crate) fn free_batch(&mut self) -> bool {
+        if self.class == CLASSES || self.freed > 2 * DEPOT_BYTES {
+            return false;
+        }
+        let Some(mut batch) = Depot::lock().take(self.class) else {
+            self.class += 1;
+            return true;
+        };
+        self.freed += batch.bytes();
+        let (class, length) = (batch.class, batch.batch);
+        batch.free.retain(|&block| {
+            let mut is_pin = false;
+            let stretch = block.as_ptr().addr() / PIN_SPACING;
+            self.pins.entry(stretch).or_insert_with(|| {
+                is_pin = true;
+                Blocks {
+                    class,
+                    batch: length,
+                    free: vec![block],
+                }
+            });
+            !is_pin
+        });
+        batch.merge_freed();
+        true
+    }
+
+    /// False once there are none.
+    pub(crate) fn free_pin(&mut self) -> bool {
+        self.pins.pop_last().is_some()
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        (std::mem::take(&mut self.pins).into_values()).for_each(Blocks::deposit);
+    }
+}
+
+/// Returns the depot's blocks to the allocator all at once.
 pub(crate) fn empty_depot() {
     let mut depot = Depot::lock();
     if depot.bytes > 0 {
@@ -198,9 +292,10 @@ pub(crate) fn empty_depot() {
     }
 }
 
-/// Returns this thread's blocks to the allocator.
+/// Moves this thread's blocks to the depot, for a [`Drain`] to free.
 pub(crate) fn empty_local() {
-    let _ = LOCAL.try_with(RefCell::take);
+    let local = LOCAL.try_with(RefCell::take).unwrap_or_default();
+    local.into_iter().for_each(Blocks::deposit);
 }
 
 #[cfg(all(test, not(any(unstall_asan, unstall_loom))))]

@@ -1,8 +1,9 @@
 //! Giving memory back, and following the CPUs that the process may use.
 //!
 //! A thread that is there anyway keeps the time: sysmon, or the driver of a current-thread
-//! executor. At each turn it reads a few counters. Whatever may be slow runs on a thread that is
-//! started for it. Turns stop once the executor has been idle for a few, and its next poll starts
+//! executor. At each turn it reads a few counters. Chores run on it too, in steps of half a
+//! millisecond, and so do the parts that fall to other threads. Upkeep starts a thread only for
+//! `on_reclaim`. Turns stop once the executor has been idle for a few, and its next poll starts
 //! them again.
 //!
 //! # Going to rest
@@ -23,28 +24,34 @@
 //! Polls on a P are only counted, as long as the timekeeper is sure to see the count. A driver
 //! makes its own. Sysmon sees every poll before it dozes, and one that comes later notes a use.
 
+mod chore;
+pub(crate) mod heap;
 #[cfg(all(test, unstall_loom))]
 mod loom_upkeep;
 mod plan;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use unstall_os::Resident;
+use unstall_os::{CpuCounter, Resident};
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU8;
 
 use crate::config::{self, BuildError, Hook};
 use crate::handle::{Flavor, Handle};
 use crate::settings::{self, Environment};
-use crate::task::cache;
 use crate::{Builder, unwind};
-use plan::{Chore, Plan, Reading};
+use chore::Progress;
+use plan::{Plan, Reading};
 
-/// Each flush frees a few bags of garbage, and only those that are two epochs old.
-const EPOCH_FLUSHES: usize = 128;
+/// How long a thread works on a chore at a time, and how long it then leaves it.
+const STEP: Duration = Duration::from_micros(500);
+const PAUSE: Duration = Duration::from_millis(1);
+/// A queue with more items than this would take too long to copy under its lock.
+const MAX_COPIED: usize = 16 << 10;
 
 const QUIET: u8 = 0;
 const USED: u8 = 1;
@@ -56,8 +63,9 @@ pub(crate) struct Options {
     scavenge: Option<bool>,
     interval: Option<Duration>,
     on_reclaim: Option<Hook>,
-    /// Nobody has chosen the number of Ps.
-    pub(crate) follow_cpus: bool,
+    follow_cpus: Option<bool>,
+    /// Set if the number of Ps follows the CPUs.
+    cpus: Option<CpuCounter>,
 }
 
 impl Options {
@@ -65,6 +73,21 @@ impl Options {
         env.fill(&mut self.scavenge, &settings::SCAVENGE)?;
         env.fill(&mut self.interval, &settings::UPKEEP_INTERVAL)?;
         settings::check_period("upkeep_interval", self.interval)
+    }
+
+    /// For when nobody has chosen the number of Ps.
+    pub(crate) fn count_cpus(&mut self) {
+        if self.follow_cpus != Some(false) {
+            self.cpus = CpuCounter::new();
+        }
+    }
+
+    fn scavenges(&self) -> bool {
+        self.scavenge != Some(false)
+    }
+
+    fn interval(&self) -> Duration {
+        self.interval.unwrap_or(Duration::from_secs(5))
     }
 }
 
@@ -77,8 +100,8 @@ impl Builder {
         self
     }
 
-    /// Runs after each of those, on a thread of its own. It is the place to ask an allocator other
-    /// than the C library's to return memory.
+    /// Runs after each of those, on a thread of its own that calls the thread hooks. It is the
+    /// place to ask an allocator other than the C library's to return memory.
     pub fn on_reclaim(&mut self, f: impl Fn() + Send + Sync + 'static) -> &mut Self {
         self.config.upkeep.on_reclaim = Some(Arc::new(f));
         self
@@ -90,14 +113,23 @@ impl Builder {
         self.config.upkeep.interval = Some(interval);
         self
     }
+
+    /// Whether the number of Ps follows the affinity and the cgroup's quota as they change. It
+    /// never does once a number has been chosen. The default is on.
+    pub fn follow_cpus(&mut self, on: bool) -> &mut Self {
+        self.config.upkeep.follow_cpus = Some(on);
+        self
+    }
 }
 
 /// The part that all threads see.
 #[derive(Default)]
 pub(crate) struct Upkeep {
     state: AtomicU8,
-    /// The thread for chores is running.
-    busy: AtomicBool,
+    /// The thread for `on_reclaim` is running.
+    in_hook: AtomicBool,
+    /// How often workers are still to flush crossbeam's collector.
+    flushes_due: AtomicUsize,
     /// Threads shrink their own buffers when they see this change.
     scavenges: AtomicU64,
     reclaims: AtomicU64,
@@ -129,6 +161,27 @@ impl Upkeep {
         seen.replace(scavenges) != scavenges
     }
 
+    /// A step of a worker's share of the chores.
+    #[inline]
+    pub(crate) fn help(&self, options: &Options) {
+        if self.flushes_due.load(Relaxed) > 0 {
+            self.flush_garbage();
+        } else if options.scavenges() {
+            heap::step();
+        }
+    }
+
+    /// Run queues leave their outgrown buffers to crossbeam's collector. So do other crates, whose
+    /// destructors are user code.
+    #[cold]
+    fn flush_garbage(&self) {
+        chore::repeat(Instant::now() + STEP, || {
+            unwind::contain(|| crossbeam_epoch::pin().flush());
+            let take_one = |due: usize| due.checked_sub(1);
+            (self.flushes_due.fetch_update(Relaxed, Relaxed, take_one)).is_ok()
+        });
+    }
+
     /// How many scavenges have begun, and how many reclaims of either kind have ended.
     pub(crate) fn counts(&self) -> (u64, u64) {
         (self.scavenges.load(Relaxed), self.reclaims.load(Relaxed))
@@ -153,6 +206,17 @@ impl Handle {
     }
 }
 
+/// Moves a short queue to a buffer that fits. Returns the old one, to be freed outside any lock.
+#[must_use]
+pub(crate) fn shrink<T>(queue: &mut VecDeque<T>) -> VecDeque<T> {
+    if queue.len() > MAX_COPIED {
+        return VecDeque::new();
+    }
+    let mut fitted = VecDeque::with_capacity(queue.len());
+    fitted.append(queue);
+    std::mem::replace(queue, fitted)
+}
+
 /// The part that the timekeeping thread owns.
 #[derive(Default)]
 pub(crate) struct Timekeeper {
@@ -160,21 +224,21 @@ pub(crate) struct Timekeeper {
     next_turn: Option<Instant>,
     polls: u64,
     plan: Plan,
-    /// Left over because the last one was still running, or no thread could be had.
-    chore: Option<Chore>,
+    chore: Option<Progress>,
+    /// Set while it has a chore, or drives a sweep that began late. Turns wait meanwhile.
+    next_step: Option<Instant>,
 }
 
 impl Timekeeper {
-    /// Takes a turn if one is due, and returns the time until the next. `polls` gives a count that
-    /// grows while the executor is in use.
+    /// Takes a turn or a step of a chore if one is due, and returns the time until the next.
+    /// `polls` gives a count that grows while the executor is in use.
     pub(crate) fn tick(&mut self, handle: &Handle, polls: impl Fn() -> u64) -> Option<Duration> {
         let shared = handle.shared();
-        let interval = shared
-            .config
-            .upkeep
-            .interval
-            .unwrap_or(Duration::from_secs(5));
+        let interval = shared.config.upkeep.interval();
         let now = Instant::now();
+        if let Some(pause) = self.work(handle, now) {
+            return Some(pause);
+        }
         match self.next_turn {
             Some(turn) if now < turn => return Some(turn - now),
             Some(_) => self.turn(handle, polls()),
@@ -187,7 +251,25 @@ impl Timekeeper {
         let done =
             self.plan.is_done() && self.chore.is_none() && shared.upkeep.shift(QUIET, RESTING);
         self.next_turn = (!done).then(|| now + interval);
-        (!done).then_some(interval)
+        (!done).then(|| self.chore.as_ref().map_or(interval, |_| PAUSE))
+    }
+
+    /// Returns the time until the next step, if there is one.
+    fn work(&mut self, handle: &Handle, now: Instant) -> Option<Duration> {
+        if let Some(step) = self.next_step.filter(|step| now < *step) {
+            return Some(step - now);
+        }
+        let has_sweep = heap::is_sweeping() || self.next_step.is_some();
+        let pause = match &mut self.chore {
+            Some(chore) => chore.step(handle),
+            None if has_sweep && handle.shared().config.upkeep.scavenges() => {
+                chore::drive_sweeps(handle)
+            }
+            None => None,
+        };
+        self.chore.take_if(|_| pause.is_none());
+        self.next_step = pause.map(|pause| Instant::now() + pause);
+        pause
     }
 
     fn turn(&mut self, handle: &Handle, polls: u64) {
@@ -200,67 +282,29 @@ impl Timekeeper {
             bytes: Resident::now().map(|resident| resident.private),
         };
         let chore = self.plan.turn(reading, options.on_reclaim.is_some());
-        self.chore = self
-            .chore
-            .max(chore.filter(|_| options.scavenge != Some(false)));
-        let wanted = self.chore.is_some() || options.follow_cpus;
-        if !wanted || shared.upkeep.busy.swap(true, Relaxed) {
-            return;
-        }
-        let (own, chore) = (handle.clone(), self.chore);
-        let work = move || {
-            follow_cpus(&own);
-            chore.inspect(|chore| reclaim(&own, *chore));
-            own.shared().upkeep.busy.store(false, Relaxed);
-        };
-        match shared
-            .threads
-            .start_internal("unstall-upkeep", handle.clone(), work)
-        {
-            Ok(()) => self.chore = None,
-            Err(_) => shared.upkeep.busy.store(false, Relaxed),
+        self.chore = chore.filter(|_| options.scavenges()).map(Progress::new);
+        follow_cpus(handle);
+    }
+}
+
+impl Drop for Timekeeper {
+    fn drop(&mut self) {
+        if self.next_step.is_some() {
+            heap::cancel();
         }
     }
 }
 
 fn follow_cpus(handle: &Handle) {
     let shared = handle.shared();
-    let (true, Flavor::Multi(scheduler)) = (shared.config.upkeep.follow_cpus, &handle.0) else {
+    let (Some(counter), Flavor::Multi(scheduler)) = (&shared.config.upkeep.cpus, &handle.0) else {
         return;
     };
-    // A process that is out of descriptors cannot read its quota, and would seem to have none.
-    let can_open = || std::fs::File::open("/").is_ok();
-    let Some(cpus) = can_open().then(config::cpus).filter(|_| can_open()) else {
+    let Some(cpus) = counter.count().map(|cpus| cpus.min(config::MAX_PROCS)) else {
         return;
     };
     let by_hand = shared.upkeep.procs_by_hand.lock();
     if !*by_hand && cpus != scheduler.procs.count() {
         scheduler.set_procs(cpus);
     }
-}
-
-fn reclaim(handle: &Handle, chore: Chore) {
-    let shared = handle.shared();
-    cache::empty_depot();
-    // Run queues leave their outgrown buffers to crossbeam's collector.
-    (0..EPOCH_FLUSHES).for_each(|_| crossbeam_epoch::pin().flush());
-    if chore == Chore::Scavenge {
-        shared.upkeep.scavenges.fetch_add(1, Relaxed);
-        shared.global.shrink();
-        if let Flavor::Multi(scheduler) = &handle.0 {
-            scheduler.overdue.shrink();
-        }
-        shared.blocking.shrink();
-        shared.driver.poller.shrink();
-        unstall_os::trim_heap();
-    }
-    unwind::contain(|| {
-        shared
-            .config
-            .upkeep
-            .on_reclaim
-            .iter()
-            .for_each(|hook| hook())
-    });
-    shared.upkeep.reclaims.fetch_add(1, Relaxed);
 }

@@ -1,6 +1,6 @@
 //! When to give memory back. Reads no clock and makes no system call.
 //!
-//! Trimming the heap locks it, and what is trimmed must be faulted in again. So it is done when
+//! Sweeping the heap takes time, and what is swept must be faulted in again. So it is done when
 //! load has fallen or memory has stopped growing, and never again and again under a steady load.
 
 /// Every so many turns, deferred garbage is freed whatever the load.
@@ -9,8 +9,8 @@ const FORCED_EVERY: u32 = 24;
 pub(super) const IDLE_TURNS: u32 = 3;
 /// Less work than this, in a turn or alive at once, is no burst.
 const MIN_BURST: u64 = 1000;
-/// Less memory than this is not worth a thread.
-const MIN_BYTES: u64 = 4 << 20;
+/// Less memory than this is not worth a scavenge.
+pub(super) const MIN_BYTES: u64 = 4 << 20;
 
 /// An executor at one turn.
 #[derive(Clone, Copy, Debug, Default)]

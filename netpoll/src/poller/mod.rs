@@ -278,9 +278,10 @@ impl Poller {
         self.table.slots().iter().any(|slot| slot.is_awaited())
     }
 
-    /// Frees memory that closed sources have left behind.
-    pub fn shrink(&self) {
-        self.table.shrink();
+    /// Frees memory that closed sources have left behind, a bounded amount at a time. True if more
+    /// is left.
+    pub fn shrink(&self) -> bool {
+        self.table.shrink()
     }
 
     /// Fails every source from now on, and appends all their wakers. Waits go on working.

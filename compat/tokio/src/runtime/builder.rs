@@ -24,6 +24,8 @@ impl Builder {
     fn new(multi_thread: bool) -> Self {
         let mut inner = unstall::Executor::builder();
         inner.io(false).time(false).thread_name("tokio-rt-worker");
+        // Programs size tables by `num_workers`.
+        inner.follow_cpus(false);
         if !multi_thread {
             inner.current_thread();
         }

@@ -1,0 +1,133 @@
+//! A reclaim or a scavenge, as a series of short steps on the timekeeper's thread.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::plan::Chore;
+use super::{PAUSE, STEP, heap};
+use crate::handle::{Flavor, Handle};
+use crate::task::cache::Drain;
+use crate::threads::Need;
+use crate::unwind;
+
+/// Each flush frees a few bags of garbage, and only those that are two epochs old.
+const EPOCH_FLUSHES: usize = 128;
+/// How long workers get to move their cached task memory to the depot.
+const TIDY_TIME: Duration = Duration::from_millis(10);
+
+/// In order. A reclaim ends after `DrainDepot`.
+#[derive(Clone, Copy)]
+enum Stage {
+    Tidy,
+    DrainDepot,
+    ShrinkQueues,
+    ShrinkPoller,
+    RequestSweep,
+    Sweep,
+    FreePins,
+}
+
+pub(super) struct Progress {
+    chore: Chore,
+    stage: Stage,
+    drain: Drain,
+}
+
+impl Progress {
+    pub(super) fn new(chore: Chore) -> Self {
+        Self {
+            chore,
+            stage: Stage::Tidy,
+            drain: Drain::default(),
+        }
+    }
+
+    /// Returns the time until the next step, or `None` after the last.
+    pub(super) fn step(&mut self, handle: &Handle) -> Option<Duration> {
+        let shared = handle.shared();
+        let deadline = Instant::now() + STEP;
+        self.stage = match self.stage {
+            Stage::Tidy => {
+                let is_scavenge = self.chore == Chore::Scavenge;
+                (shared.upkeep.scavenges).fetch_add(is_scavenge.into(), Relaxed);
+                shared.upkeep.flushes_due.store(EPOCH_FLUSHES, Relaxed);
+                ask_workers(handle);
+                self.stage = Stage::DrainDepot;
+                return Some(TIDY_TIME);
+            }
+            Stage::DrainDepot if repeat(deadline, || self.drain.free_batch()) => self.stage,
+            Stage::DrainDepot if self.chore == Chore::Reclaim => return finish(handle),
+            Stage::DrainDepot => Stage::ShrinkQueues,
+            Stage::ShrinkQueues => {
+                shared.global.shrink();
+                if let Flavor::Multi(scheduler) = &handle.0 {
+                    scheduler.overdue.shrink();
+                }
+                shared.blocking.shrink();
+                Stage::ShrinkPoller
+            }
+            Stage::ShrinkPoller if shared.driver.poller.shrink() => self.stage,
+            Stage::ShrinkPoller => Stage::RequestSweep,
+            Stage::RequestSweep if heap::request() => Stage::Sweep,
+            Stage::RequestSweep => self.stage,
+            Stage::Sweep => match drive_sweeps(handle) {
+                Some(pause) => return Some(pause),
+                None => Stage::FreePins,
+            },
+            Stage::FreePins if repeat(deadline, || self.drain.free_pin()) => self.stage,
+            Stage::FreePins => return finish(handle),
+        };
+        Some(PAUSE)
+    }
+}
+
+/// Calls `work` until it returns false or the time is up. True if work is left.
+pub(super) fn repeat(deadline: Instant, mut work: impl FnMut() -> bool) -> bool {
+    while work() {
+        if Instant::now() >= deadline {
+            return true;
+        }
+    }
+    false
+}
+
+/// Has the executor's threads make their next steps. Returns how soon to call again.
+pub(super) fn drive_sweeps(handle: &Handle) -> Option<Duration> {
+    let own = matches!(handle.0, Flavor::Single(_)).then(heap::step);
+    let pause = heap::tend().or(own.flatten())?;
+    ask_workers(handle);
+    Some(pause)
+}
+
+fn ask_workers(handle: &Handle) {
+    if let Flavor::Multi(scheduler) = &handle.0 {
+        scheduler.ask_to_tidy();
+    }
+}
+
+/// Counts the chore, after the user's hook if there is one. That may be slow, so it gets a thread,
+/// with the thread hooks. It is left out if its last call has not returned.
+fn finish(handle: &Handle) -> Option<Duration> {
+    let shared = handle.shared();
+    let Some(hook) = shared.config.upkeep.on_reclaim.clone() else {
+        shared.upkeep.reclaims.fetch_add(1, Relaxed);
+        return None;
+    };
+    if shared.upkeep.in_hook.swap(true, Relaxed) {
+        return None;
+    }
+    let own = handle.clone();
+    let call = move || {
+        unwind::contain(|| hook());
+        own.shared().upkeep.reclaims.fetch_add(1, Relaxed);
+        own.shared().upkeep.in_hook.store(false, Relaxed);
+    };
+    let name = Some("unstall-upkeep".into());
+    let started = shared
+        .threads
+        .start(name, Need::Optional, handle.clone(), call);
+    if started.is_err() {
+        shared.upkeep.in_hook.store(false, Relaxed);
+    }
+    None
+}
