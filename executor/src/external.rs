@@ -48,9 +48,9 @@ struct State {
     joinable: usize,
 }
 
-std::thread_local! {
+per_thread! {
     /// Whether this thread is one of ours.
-    static IS_EXTERNAL: Cell<bool> = const { Cell::new(false) };
+    static IS_EXTERNAL: Cell<bool> = Cell::new(false);
 }
 
 /// A call from [`spawn_external`]. Dropping it cancels the call, or abandons it if it has begun.
@@ -200,7 +200,7 @@ impl External {
 
     /// Runs `call` without holding up shutdown.
     fn detach<R>(&self, call: impl FnOnce() -> R) -> R {
-        if !IS_EXTERNAL.get() {
+        if !IS_EXTERNAL.with(Cell::get) {
             return call();
         }
         self.stop_being_joinable(self.state.lock());
@@ -233,7 +233,7 @@ impl External {
         loop {
             let left = patience.map(|limit| limit.saturating_sub(start.elapsed()));
             // A waker may own the executor, and its thread cannot wait for itself.
-            if state.joinable == 0 || left == Some(Duration::ZERO) || IS_EXTERNAL.get() {
+            if state.joinable == 0 || left == Some(Duration::ZERO) || IS_EXTERNAL.with(Cell::get) {
                 return left;
             }
             state = self.settled.wait(state, left);
@@ -259,7 +259,7 @@ fn start_thread(handle: &Handle) -> io::Result<()> {
     let body = move || {
         let shared = handle.shared();
         let (config, external) = (&shared.config, &shared.external);
-        IS_EXTERNAL.set(true);
+        IS_EXTERNAL.with(|it| it.set(true));
         let _ends = unwind::OnDrop(|| external.stop_being_joinable(external.state.lock()));
         let _entered = handle.enter();
         unwind::contain(|| config.on_start.iter().for_each(|hook| hook()));

@@ -217,8 +217,9 @@ struct State {
     /// By inode and number. `None` is a write that is under way.
     writes: BTreeMap<(Inode, u64), Option<Write>>,
     unidentified: BTreeMap<u64, (Arc<Unidentified>, Write)>,
-    /// By inode, the last write that each waits for, and an address that tells them apart.
-    sleepers: BTreeMap<(Inode, u64, usize), Arc<Condvar>>,
+    /// By inode, the last write that each waits for, and its place among the sleeps so far.
+    sleepers: BTreeMap<(Inode, u64, u64), Arc<Condvar>>,
+    sleeps: u64,
 }
 
 impl State {
@@ -278,7 +279,8 @@ impl Backlog {
                 self.len.fetch_sub(1, Release);
             } else {
                 let woken = Arc::new(Condvar::default());
-                let sleeper = (inode, last, Arc::as_ptr(&woken).addr());
+                state.sleeps += 1;
+                let sleeper = (inode, last, state.sleeps);
                 state.wake(inode);
                 state.sleepers.insert(sleeper, Arc::clone(&woken));
                 state = woken.wait(state, None);

@@ -239,6 +239,7 @@ impl Reporter {
         let standstill = shared.diagnostics.directory.blocked_on.load(Relaxed) > 0
             && now.global_queue + now.local_queues.iter().sum::<usize>() == 0
             && !shared.blocking.is_busy()
+            && !shared.external.is_awaited()
             && shared.driver.timers.is_empty()
             && !shared.driver.poller.is_awaited();
         standstill.then_some(spans)

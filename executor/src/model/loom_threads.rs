@@ -12,7 +12,7 @@ use crate::shared::Shared;
 use crate::single::Single;
 use crate::{Executor, LocalSet, wait};
 
-fn current_thread(config: Config) -> Executor {
+pub(super) fn current_thread(config: Config) -> Executor {
     let scheduler = Shared::build(config, 1, |shared| Single::new(shared, None));
     Executor(Handle(Flavor::Single(scheduler.unwrap())))
 }

@@ -9,6 +9,8 @@ pub(crate) mod deque;
 #[cfg(test)]
 pub(crate) mod kit;
 #[cfg(test)]
+mod loom_external;
+#[cfg(test)]
 mod loom_tasks;
 #[cfg(test)]
 mod loom_threads;
