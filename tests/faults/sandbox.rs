@@ -1,6 +1,7 @@
 //! Seccomp filters that kill the process, installed before it starts, before a build, or after.
 
 use std::io::IoSlice;
+use std::sync::mpsc;
 use std::thread;
 
 use libc::c_long;
@@ -10,9 +11,9 @@ use unstall::io::{AsyncReadExt, AsyncWriteExt};
 use unstall::net::UnixStream;
 use unstall::time::{Duration, sleep};
 
-use crate::common::{current_thread, in_own_process, with_procs};
+use crate::common::{HANG, current_thread, in_own_process, with_procs};
 use crate::descriptors::open_descriptors;
-use crate::support::{Blockers, MS, alone, keep_time, work_out};
+use crate::support::{MS, alone, join, keep_time, work_out};
 
 /// What we use where it is safe, and tokio does not. It covers our share of systemd's `@resources`.
 const OPTIONAL: &[c_long] = &[
@@ -126,6 +127,50 @@ fn a_timer_that_was_set_before_a_filter_fires_after_it() {
     });
 }
 
+/// Runs timers across many turns of upkeep, and one poll that blocks, with no new thread or file.
+fn lock_down_after_start() {
+    let executors = build();
+    let (started, starts) = mpsc::channel();
+    // Each worker has to be past its own start, where libc may open files, as under tokio.
+    for executor in &executors[1..] {
+        crate::common::wait_until_idle(executor);
+        let started = started.clone();
+        executor.spawn(async move { started.send(()).unwrap() });
+        starts.recv_timeout(HANG).unwrap();
+    }
+    forbid(
+        &[
+            OPTIONAL,
+            &[libc::SYS_openat, libc::SYS_clone, libc::SYS_clone3],
+        ]
+        .concat(),
+    );
+    for executor in &executors {
+        let task = executor.spawn(async {
+            for _ in 0..20 {
+                sleep(2 * MS).await;
+            }
+            thread::sleep(20 * MS);
+        });
+        join(executor, [task]);
+    }
+}
+
+const BUSY_UPKEEP: &[(&str, &str)] = &[("UNSTALL_UPKEEP_INTERVAL", "1ms")];
+
+#[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
+fn it_survives_a_ban_on_new_threads_and_files() {
+    in_own_process(BUSY_UPKEEP, lock_down_after_start);
+}
+
+#[test]
+#[cfg_attr(unstall_asan, ignore = "the leak checker reads procfs at exit")]
+fn it_survives_a_ban_on_new_threads_and_files_inside_a_container() {
+    let container = filter(&[libc::SYS_io_uring_enter], SeccompAction::Errno(1));
+    started_under(container, BUSY_UPKEEP, lock_down_after_start);
+}
+
 #[test]
 fn trust_brings_the_timerfd_back() {
     for (trust, descriptors) in [("off", 2), ("on", 3)] {
@@ -155,26 +200,4 @@ fn an_executor_without_io_holds_no_descriptor() {
         assert!(executors.iter().all(Result::is_ok));
         crate::common::eventually(|| open_descriptors() == before);
     });
-}
-
-/// Forbids new threads and files once the executor is up, and then stalls it and shuts it down.
-fn stall_after_lockdown() {
-    let executor = with_procs(1);
-    crate::common::wait_until_idle(&executor);
-    forbid(&[libc::SYS_clone, libc::SYS_clone3, libc::SYS_openat]);
-    let blockers = Blockers::start(&executor, 2);
-    crate::common::eventually(|| executor.metrics().snapshot().thread_refusals > 0);
-    assert_eq!(blockers.entered.get(), 1);
-    blockers.finish(&executor);
-}
-
-#[test]
-fn a_stall_starts_no_thread_under_a_filter_that_came_after_the_build() {
-    alone(stall_after_lockdown);
-}
-
-#[test]
-fn nor_when_that_filter_is_added_to_a_containers() {
-    let container = filter(OPTIONAL, SeccompAction::KillProcess);
-    started_under(container, &[], stall_after_lockdown);
 }
