@@ -160,9 +160,9 @@ pub async fn a_timeout_does_not_fire_in_the_poll_that_used_up_its_time() -> Vec<
         tokio::spawn(ready(())).await
     };
     vec![
-        timeout(Duration::ZERO, yield_now()).await.is_ok(),
         timeout(MILLI, slow()).await.is_ok(),
         timeout_at(Instant::now() + MILLI, slow()).await.is_ok(),
+        timeout(Duration::ZERO, yield_now()).await.is_ok(),
     ]
 }
 
@@ -208,8 +208,10 @@ pub async fn a_loop_that_overruns_its_frames_lets_a_socket_be_served() -> Vec<bo
 }
 
 pub async fn a_loop_that_keeps_remaking_its_timer_ends() -> bool {
-    let deadline = Instant::now() + 2 * MILLI;
-    for _ in 0..3_000_000 {
+    // This leaves the alarm set for a timer that is gone.
+    assert!(!is_ready(sleep(10 * MILLI)));
+    let deadline = Instant::now() + 20 * MILLI;
+    for _ in 0..1_000_000 {
         tokio::select! {
             biased;
             () = sleep_until(deadline) => return true,
