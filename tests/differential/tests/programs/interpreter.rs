@@ -114,13 +114,10 @@ fn perform(world: Arc<World>, steps: Vec<Step>) -> BoxFuture<'static, String> {
     })
 }
 
-/// Runs `future` from the start of a poll, in a task that nothing else wakes. On tokio any other
-/// task may inherit what is left of its waker's budget.
+/// Runs `future` in a task that is spawned from outside the workers. On tokio, a task that a worker
+/// spawns or wakes may inherit what is left of another task's budget.
 async fn with_full_budget(future: impl Future<Output = String> + Send + 'static) -> String {
-    let task = tokio::spawn(async {
-        yield_now().await;
-        future.await
-    });
+    let task = spawn_blocking(|| tokio::spawn(future)).await.unwrap();
     task.await.unwrap()
 }
 
