@@ -58,6 +58,11 @@ pub fn without_budget<R>(f: impl FnOnce() -> R) -> R {
     context::with(|thread| thread.budget.scoped(UNLIMITED, f))
 }
 
+/// Whether this is async code, and not a blocking job or a plain thread.
+pub(crate) fn is_limited() -> bool {
+    context::with(|thread| thread.budget.0.get() != UNLIMITED)
+}
+
 /// Whether the running task may complete another operation before it yields.
 #[inline]
 pub fn has_budget_remaining() -> bool {

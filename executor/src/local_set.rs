@@ -211,7 +211,12 @@ impl Drop for LocalSet {
         self.0.closed.set(true);
         unwind::contain(|| drop(self.0.remote.waker.take()));
         let shut_down = || self.0.queue.shut_down(&self.0.surroundings());
-        coop::without_budget(shut_down);
+        // As on tokio, the tasks' destructors may block unless async code drops the set.
+        if coop::is_limited() {
+            context::pinned(|| coop::without_budget(shut_down));
+        } else {
+            shut_down();
+        }
     }
 }
 
