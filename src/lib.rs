@@ -50,3 +50,40 @@ pub use unstall_executor::{
     BuildError, Builder, EnterGuard, Executor, ExecutorId, Handle, LocalExecutor, RuntimeFlavor,
     RuntimeMetrics, TryCurrentError, is_shutdown_error, spawn, worker_index,
 };
+
+/// Makes an `async fn` a plain function that starts an [`Executor`] and runs the body on it.
+///
+/// The body runs on the calling thread, so it need not be `Send`. When it ends the executor shuts
+/// down, and tasks that have not finished are dropped. Any function can have the attribute, and
+/// each call starts a new executor.
+///
+/// ```
+/// #[unstall::main(procs = 2)]
+/// async fn main() -> Result<(), unstall::task::JoinError> {
+///     let sum = unstall::spawn(async { (1..=10).sum::<u32>() });
+///     assert_eq!(sum.await?, 55);
+///     Ok(())
+/// }
+/// ```
+///
+#[cfg(feature = "attributes")]
+pub use unstall_macros::main;
+
+/// Makes an `async fn` a test with an [`Executor`] of its own.
+///
+/// Attributes such as `#[should_panic]` and `#[ignore]` work as on any test.
+///
+/// ```test_harness
+/// use std::time::Duration;
+/// use unstall::time::{Instant, sleep};
+///
+/// #[unstall::test(start_paused = true)]
+/// async fn an_hour_passes_at_once() {
+///     let start = Instant::now();
+///     sleep(Duration::from_secs(3600)).await;
+///     assert_eq!(start.elapsed().as_secs(), 3600);
+/// }
+/// ```
+///
+#[cfg(feature = "attributes")]
+pub use unstall_macros::test;
