@@ -2,6 +2,20 @@
 //!
 //! The streams do not implement those themselves, because a program that imported the extension
 //! traits of both kinds would then find every `read` and `write` ambiguous.
+//!
+//! Wrap a stream in [`Compat`] to give it to a library that is written against `futures::io`.
+//!
+//! ```
+//! use unstall::compat::Compat;
+//! use unstall::io::{self, AsyncReadExt};
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (near, mut far) = io::duplex(64);
+//! futures::io::copy(&b"\x07"[..], &mut Compat::new(near)).await?;
+//! assert_eq!(far.read_u8().await?, 7);
+//! # Ok(()) }
+//! ```
 
 use std::io::{self, IoSlice, SeekFrom};
 use std::pin::Pin;
@@ -11,6 +25,21 @@ use crate::io::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 
 pin_project_lite::pin_project! {
     /// Gives `T` the `futures` counterpart of each of our I/O traits that it has.
+    ///
+    /// Closing it shuts `T` down.
+    ///
+    /// ```
+    /// use futures::io::AsyncReadExt;
+    /// use unstall::compat::Compat;
+    /// use unstall::io;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut bytes = [0; 3];
+    /// Compat::new(io::repeat(1)).read_exact(&mut bytes).await?;
+    /// assert_eq!(bytes, [1, 1, 1]);
+    /// # Ok(()) }
+    /// ```
     #[derive(Debug)]
     pub struct Compat<T> {
         #[pin]

@@ -1,4 +1,47 @@
 //! Traits for asynchronous byte streams, and the tools that work on any of them.
+//!
+//! Sockets, files, pipes and child processes implement the same four traits, so code written
+//! against them works with all of these, and with `&[u8]`, `Vec<u8>` and
+//! [`Cursor`](std::io::Cursor) in tests. Implement the traits in the first column, and import those
+//! in the second to call them.
+//!
+//! | To implement | To call | For |
+//! |---|---|---|
+//! | [`AsyncRead`] | [`AsyncReadExt`] | Reading bytes |
+//! | [`AsyncBufRead`] | [`AsyncBufReadExt`] | Reading lines, or up to a delimiter |
+//! | [`AsyncWrite`] | [`AsyncWriteExt`] | Writing, flushing and closing |
+//! | [`AsyncSeek`] | [`AsyncSeekExt`] | Moving the position |
+//!
+//! ```
+//! use unstall::io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! async fn send_frame(to: &mut (impl AsyncWrite + Unpin), body: &[u8]) -> io::Result<()> {
+//!     to.write_u32(body.len() as u32).await?;
+//!     to.write_all(body).await?;
+//!     to.flush().await
+//! }
+//!
+//! let (mut near, mut far) = io::duplex(64);
+//! send_frame(&mut near, b"status").await?;
+//!
+//! let mut body = vec![0; far.read_u32().await? as usize];
+//! far.read_exact(&mut body).await?;
+//! assert_eq!(body, b"status");
+//! # Ok(()) }
+//! ```
+//!
+//! # Common mistakes
+//!
+//! - One `read` or `write` may move fewer bytes than asked for. `read_exact` and `write_all` repeat
+//!   until they are done.
+//! - A destructor cannot wait, so dropping a [`BufWriter`] discards what it holds. Flush it first.
+//! - `select!` and `timeout` drop a future that has not finished. If it had already moved some
+//!   bytes, the stream is left in the middle of a message. Each method says under "Cancel safety"
+//!   whether that can happen.
+//! - `read_to_end` and `read_line` buffer as much as the peer sends. Bound them with
+//!   [`take`](AsyncReadExt::take).
 
 #[cfg(any(feature = "fs", feature = "io-std"))]
 pub(crate) mod chunk;

@@ -9,6 +9,26 @@ use std::slice;
 /// and how much has ever been written (is *initialized*).
 ///
 /// Both are prefixes, and `filled <= initialized <= capacity` always holds.
+///
+/// It lets a reader fill memory that was never zeroed. In `poll_read`, append with
+/// [`put_slice`](Self::put_slice). For a function that wants a `&mut [u8]`, call
+/// [`initialize_unfilled`](Self::initialize_unfilled) and then [`advance`](Self::advance).
+///
+/// ```
+/// use unstall::io::ReadBuf;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let mut memory = [std::mem::MaybeUninit::uninit(); 8];
+/// let mut buf = ReadBuf::uninit(&mut memory);
+/// buf.put_slice(b"ab");
+///
+/// buf.initialize_unfilled()[0] = b'c';
+/// buf.advance(1);
+/// assert_eq!(buf.filled(), b"abc");
+/// assert_eq!(buf.remaining(), 5);
+/// # }
+/// ```
 pub struct ReadBuf<'a> {
     bytes: &'a mut [MaybeUninit<u8>],
     filled: usize,

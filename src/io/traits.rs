@@ -10,6 +10,39 @@ use super::ReadBuf;
 /// A source of bytes that suspends the task, not the thread, while it has none.
 ///
 /// Callers normally use the methods of `AsyncReadExt`.
+///
+/// Implement it to make a new source, or to wrap one. An implementation that returns `Pending` must
+/// have arranged a wake-up, which a wrapper gets by passing `cx` on.
+///
+/// ```
+/// use std::pin::Pin;
+/// use std::task::{Context, Poll};
+/// use unstall::io::{self, AsyncRead, AsyncReadExt, ReadBuf};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// /// Turns what it reads into upper case.
+/// struct Upper<R>(R);
+///
+/// impl<R: AsyncRead + Unpin> AsyncRead for Upper<R> {
+///     fn poll_read(
+///         mut self: Pin<&mut Self>,
+///         cx: &mut Context<'_>,
+///         buf: &mut ReadBuf<'_>,
+///     ) -> Poll<io::Result<()>> {
+///         // `buf` may hold data already, which is not ours to change.
+///         let start = buf.filled().len();
+///         std::task::ready!(Pin::new(&mut self.0).poll_read(cx, buf))?;
+///         buf.filled_mut()[start..].make_ascii_uppercase();
+///         Poll::Ready(Ok(()))
+///     }
+/// }
+///
+/// let mut text = String::new();
+/// Upper(&b"quiet"[..]).read_to_string(&mut text).await?;
+/// assert_eq!(text, "QUIET");
+/// # Ok(()) }
+/// ```
 pub trait AsyncRead {
     /// Appends bytes to `buf`. Success with nothing appended means the end of the stream, unless
     /// `buf` had no room. After `Pending`, the waker in `cx` is woken when it is worth retrying.
@@ -21,6 +54,27 @@ pub trait AsyncRead {
 }
 
 /// A reader with a buffer of its own, which callers can inspect in place.
+///
+/// Ask for it when you parse delimited data, and call it through `AsyncBufReadExt`. `BufReader`
+/// adds it to any reader.
+///
+/// ```
+/// use unstall::io::{self, AsyncBufRead, AsyncBufReadExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// async fn count_lines(input: impl AsyncBufRead + Unpin) -> io::Result<usize> {
+///     let mut lines = input.lines();
+///     let mut count = 0;
+///     while lines.next_line().await?.is_some() {
+///         count += 1;
+///     }
+///     Ok(count)
+/// }
+///
+/// assert_eq!(count_lines(&b"one\ntwo\n"[..]).await?, 2);
+/// # Ok(()) }
+/// ```
 pub trait AsyncBufRead: AsyncRead {
     /// Shows the buffered bytes, reading more if there are none. An empty slice means the end of
     /// the stream. The same bytes are shown again until they are [consumed](Self::consume).
@@ -34,6 +88,47 @@ pub trait AsyncBufRead: AsyncRead {
 ///
 /// Callers normally use the methods of `AsyncWriteExt`. After any method returns `Pending`, the
 /// waker in `cx` is woken when it is worth retrying.
+///
+/// A write that returns `Pending` must have taken nothing, since the caller may come back with
+/// other bytes.
+///
+/// ```
+/// use std::pin::Pin;
+/// use std::task::{Context, Poll};
+/// use unstall::io::{self, AsyncWrite, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// /// Counts bytes and discards them.
+/// struct Counter(usize);
+///
+/// impl AsyncWrite for Counter {
+///     fn poll_write(
+///         mut self: Pin<&mut Self>,
+///         _: &mut Context<'_>,
+///         buf: &[u8],
+///     ) -> Poll<io::Result<usize>> {
+///         self.0 += buf.len();
+///         Poll::Ready(Ok(buf.len()))
+///     }
+///
+///     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+///         Poll::Ready(Ok(()))
+///     }
+///
+///     fn poll_shutdown(
+///         self: Pin<&mut Self>,
+///         cx: &mut Context<'_>,
+///     ) -> Poll<io::Result<()>> {
+///         self.poll_flush(cx)
+///     }
+/// }
+///
+/// let mut counter = Counter(0);
+/// counter.write_u64(1).await?;
+/// assert_eq!(counter.0, 8);
+/// # Ok(()) }
+/// ```
 pub trait AsyncWrite {
     /// Takes a prefix of `buf` and returns its length. Zero for a non-empty `buf` usually means
     /// that the writer will never take more.
@@ -70,6 +165,22 @@ pub trait AsyncWrite {
 }
 
 /// A stream with a position that can be moved, in two steps.
+///
+/// Callers normally use `AsyncSeekExt::seek`, which takes both steps.
+///
+/// ```
+/// use std::io::{Cursor, SeekFrom};
+/// use unstall::io::{self, AsyncSeek, AsyncSeekExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// async fn length(stream: &mut (impl AsyncSeek + Unpin)) -> io::Result<u64> {
+///     stream.seek(SeekFrom::End(0)).await
+/// }
+///
+/// assert_eq!(length(&mut Cursor::new([0; 12])).await?, 12);
+/// # Ok(()) }
+/// ```
 pub trait AsyncSeek {
     /// Begins a move. It may fail if another operation is under way, which
     /// [`poll_complete`](Self::poll_complete) waits out.

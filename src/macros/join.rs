@@ -11,6 +11,28 @@ use std::task::{Context, Poll};
 /// starve the rest. `join!(biased; a, b)` always starts with the first.
 ///
 /// The futures share one task: while one blocks its thread, none of the others is polled.
+///
+/// In return they can borrow local variables. Spawn them instead to run them in parallel.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     let fetch = async |seconds| {
+///         time::sleep(Duration::from_secs(seconds)).await;
+///         seconds
+///     };
+///     assert_eq!(unstall::join!(fetch(3), fetch(2)), (3, 2));
+///     assert_eq!(start.elapsed(), Duration::from_secs(3));
+/// }
+/// ```
+///
+/// # Cancel safety
+///
+/// Cancelling the join drops every future, and the outputs of those that had finished.
 #[macro_export]
 macro_rules! join {
     ($(biased;)?) => {
@@ -26,6 +48,22 @@ macro_rules! join {
 
 /// Like [`join!`] for futures of `Result`s with one error type. It yields `Ok` of a tuple, or else
 /// the first error as soon as it occurs, dropping the other futures.
+///
+/// Dropping a `JoinHandle` does not stop its task, so spawned tasks go on after an error.
+///
+/// ```
+/// use std::future;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let both = unstall::try_join!(async { "1".parse::<u8>() }, async { "2".parse::<u8>() });
+/// assert_eq!(both, Ok((1, 2)));
+///
+/// let never = future::pending::<Result<(), &str>>();
+/// let failing = async { Err::<(), _>("refused") };
+/// assert_eq!(unstall::try_join!(never, failing), Err("refused"));
+/// # }
+/// ```
 #[macro_export]
 macro_rules! try_join {
     ($(biased;)?) => {

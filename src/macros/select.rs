@@ -26,6 +26,64 @@ use std::task::{Context, Poll};
 ///
 /// The futures share one task: while one blocks its thread, none of the others is polled.
 ///
+/// # Examples
+///
+/// A loop that serves a channel until a deadline. The timer is made outside the loop, so that a
+/// message does not restart it:
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::sync::mpsc;
+/// use unstall::time;
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let (sender, mut jobs) = mpsc::channel(4);
+///     sender.send(20).await?;
+///     sender.send(22).await?;
+///
+///     let mut deadline = std::pin::pin!(time::sleep(Duration::from_secs(60)));
+///     let mut total = 0;
+///     loop {
+///         unstall::select! {
+///             Some(job) = jobs.recv() => total += job,
+///             () = &mut deadline => break,
+///         }
+///     }
+///     assert_eq!(total, 42);
+///     Ok(())
+/// }
+/// ```
+///
+/// `biased;` gives a branch priority. A branch that is always ready then starves those below it:
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() {
+/// let winner = unstall::select! {
+///     biased;
+///     () = async {} => "shutdown",
+///     () = async {} => "request",
+/// };
+/// assert_eq!(winner, "shutdown");
+/// # }
+/// ```
+///
+/// A false guard and a pattern that does not match both disable a branch:
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() {
+/// let accepting = false;
+/// let outcome = unstall::select! {
+///     job = async { 1 }, if accepting => job,
+///     Some(job) = async { None } => job,
+///     else => 0,
+/// };
+/// assert_eq!(outcome, 0);
+/// # }
+/// ```
+///
 /// # Cancel safety
 ///
 /// The losers are cancelled. In a loop, use only futures that are documented as cancel safe, or

@@ -8,6 +8,21 @@ use sealed::{Sealed, Target};
 ///
 /// Strings are `"host:port"`. A numeric host is parsed on the spot, and any other goes to the
 /// system's resolver on another thread. The trait is sealed.
+///
+/// ```
+/// use std::net::Ipv4Addr;
+/// use unstall::net::{TcpListener, TcpStream};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+/// let address = listener.local_addr()?;
+///
+/// let by_pair = TcpStream::connect(("127.0.0.1", address.port())).await?;
+/// let by_text = TcpStream::connect(address.to_string()).await?;
+/// assert_eq!(by_pair.peer_addr()?, by_text.peer_addr()?);
+/// # Ok(()) }
+/// ```
 pub trait ToSocketAddrs: Sealed {}
 
 pub(super) mod sealed {

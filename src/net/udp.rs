@@ -19,12 +19,38 @@ use crate::io::ReadBuf;
 ///
 /// On a connected socket, an ICMP error caused by an earlier send fails the next send or receive,
 /// and wakes one that is waiting.
+///
+/// Each receive takes one whole datagram, and discards what does not fit in the buffer.
+///
+/// ```
+/// use unstall::net::UdpSocket;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let server = UdpSocket::bind("127.0.0.1:0").await?;
+/// let client = UdpSocket::bind("127.0.0.1:0").await?;
+/// client.send_to(b"too long", server.local_addr()?).await?;
+///
+/// let mut buf = [0; 3];
+/// let (len, sender) = server.recv_from(&mut buf).await?;
+/// assert_eq!(&buf[..len], b"too");
+/// assert_eq!(sender, client.local_addr()?);
+/// # Ok(()) }
+/// ```
 pub struct UdpSocket {
     io: Evented<std::net::UdpSocket>,
 }
 
 impl UdpSocket {
     /// Binds to the first address of `addr` that works. Port 0 lets the kernel choose.
+    ///
+    /// # Errors
+    ///
+    /// If the name does not resolve or no address can be bound.
+    ///
+    /// # Panics
+    ///
+    /// Outside an executor with I/O.
     pub async fn bind<A: ToSocketAddrs>(addr: A) -> io::Result<UdpSocket> {
         lookup::try_each(addr, async |addr| {
             let socket = sys::socket(Domain::for_address(addr), Type::DGRAM)?;
@@ -42,6 +68,23 @@ impl UdpSocket {
 
     /// Makes the first address of `addr` that works the target of [`send`](Self::send), and the
     /// only one that is received from.
+    ///
+    /// No packet is sent, so success does not mean that the peer exists.
+    ///
+    /// ```
+    /// use unstall::net::UdpSocket;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let server = UdpSocket::bind("127.0.0.1:0").await?;
+    /// let client = UdpSocket::bind("127.0.0.1:0").await?;
+    /// client.connect(server.local_addr()?).await?;
+    /// client.send(b"ping").await?;
+    ///
+    /// assert_eq!(server.peek_sender().await?, client.local_addr()?);
+    /// assert_eq!(server.recv(&mut [0; 16]).await?, 4);
+    /// # Ok(()) }
+    /// ```
     pub async fn connect<A: ToSocketAddrs>(&self, addr: A) -> io::Result<()> {
         lookup::try_each(addr, |addr| future::ready(self.io.get_ref().connect(addr))).await
     }

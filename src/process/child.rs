@@ -14,6 +14,27 @@ use crate::io::{AsyncRead, AsyncReadExt};
 ///
 /// Dropping it leaves the process running, unless
 /// [`kill_on_drop`](super::Command::kill_on_drop) was set.
+///
+/// A child stops when a pipe from it is full, so read its output while you write its input or wait
+/// for it.
+///
+/// ```
+/// use std::process::Stdio;
+/// use unstall::io::AsyncWriteExt;
+/// use unstall::process::Command;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut child =
+///     Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+///
+/// // More than the pipes hold, so another task has to write it.
+/// let mut stdin = child.stdin.take().unwrap();
+/// unstall::spawn(async move { stdin.write_all(&vec![0; 1 << 20]).await });
+///
+/// assert_eq!(child.wait_with_output().await?.stdout.len(), 1 << 20);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Child {
     state: State,
@@ -61,6 +82,24 @@ impl Child {
     }
 
     /// Sends `SIGKILL` and waits for the child to exit.
+    ///
+    /// ```
+    /// use std::os::unix::process::ExitStatusExt;
+    /// use unstall::process::Command;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut child = Command::new("sleep").arg("600").spawn()?;
+    /// child.kill().await?;
+    /// assert_eq!(child.wait().await?.signal(), Some(9));
+    /// assert_eq!(child.id(), None);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// The signal is sent at the first poll. After a cancellation, [`wait`](Self::wait) still gives
+    /// the status.
     pub async fn kill(&mut self) -> io::Result<()> {
         self.start_kill()?;
         self.wait().await.map(drop)

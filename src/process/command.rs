@@ -10,6 +10,25 @@ use super::Child;
 use super::running::Unreaped;
 
 /// A [`std::process::Command`] whose children can be awaited. One command can start many.
+///
+/// Finish with [`status`](Self::status) for the exit status, [`output`](Self::output) for what the
+/// child prints as well, or [`spawn`](Self::spawn) to talk to it while it runs. A child that exits
+/// with a failure is not an `Err`: check its status.
+///
+/// ```
+/// use unstall::process::Command;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let output = Command::new("sh")
+///     .args(["-c", "echo $GREETING; exit 3"])
+///     .env("GREETING", "hello")
+///     .output()
+///     .await?;
+/// assert_eq!(output.stdout, b"hello\n");
+/// assert_eq!(output.status.code(), Some(3));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Command {
     std: process::Command,
@@ -136,6 +155,21 @@ impl Command {
     /// Sets whether dropping a [`Child`] that still runs sends it `SIGKILL`. It is off by default.
     ///
     /// The drop does not wait. Use [`Child::kill`] to be sure that the process is gone.
+    ///
+    /// With it, a timeout stops the child as well as the wait. Processes that the child started are
+    /// not killed.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use unstall::process::Command;
+    /// use unstall::time;
+    ///
+    /// #[unstall::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let run = Command::new("sleep").arg("600").kill_on_drop(true).status();
+    ///     assert!(time::timeout(Duration::from_secs(5), run).await.is_err());
+    /// }
+    /// ```
     pub fn kill_on_drop(&mut self, kill_on_drop: bool) -> &mut Command {
         self.kill_on_drop = kill_on_drop;
         self
@@ -147,6 +181,17 @@ impl Command {
     }
 
     /// Starts the child.
+    ///
+    /// ```
+    /// use std::io::ErrorKind;
+    /// use unstall::process::Command;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let error = Command::new("/no/such/program").spawn().unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::NotFound);
+    /// # }
+    /// ```
     ///
     /// # Errors
     ///
@@ -168,6 +213,21 @@ impl Command {
 
     /// Starts the child now, and returns a future that closes any pipes to it and waits for its
     /// exit. It fails and panics as [`spawn`](Self::spawn) does.
+    ///
+    /// ```
+    /// use unstall::process::Command;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// assert!(Command::new("true").status().await?.success());
+    /// assert!(!Command::new("false").status().await?.success());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the child running, unless [`kill_on_drop`](Self::kill_on_drop) is
+    /// set.
     #[track_caller]
     pub fn status(&mut self) -> impl Future<Output = io::Result<ExitStatus>> + use<> {
         let spawned = self.spawn();
@@ -185,6 +245,11 @@ impl Command {
     /// Unlike in the standard library, standard output and error become pipes whatever they were
     /// set to, and standard input is inherited by default. For other choices, use
     /// [`Child::wait_with_output`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses the output and closes the pipes. The child is killed only if
+    /// [`kill_on_drop`](Self::kill_on_drop) is set.
     #[track_caller]
     pub fn output(&mut self) -> impl Future<Output = io::Result<Output>> + use<> {
         let spawned = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();

@@ -8,6 +8,24 @@
 //!
 //! A `SIGCHLD` handler is installed only when it is needed: to reap a child that was dropped while
 //! running, or where the kernel gives no pidfd (before Linux 5.3, and in some sandboxes).
+//!
+//! One child's output can be the next one's input:
+//!
+//! ```
+//! use std::process::Stdio;
+//! use unstall::process::Command;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut first =
+//!     Command::new("printf").arg("b\\na\\n").stdout(Stdio::piped()).spawn()?;
+//! let between: Stdio = first.stdout.take().unwrap().try_into()?;
+//!
+//! let sorted = Command::new("sort").stdin(between).output().await?;
+//! assert_eq!(sorted.stdout, b"a\nb\n");
+//! assert!(first.wait().await?.success());
+//! # Ok(()) }
+//! ```
 
 mod child;
 mod command;

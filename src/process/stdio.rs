@@ -12,14 +12,66 @@ use crate::io::traits::forward;
 ///
 /// After a shutdown, writes and conversions fail with `BrokenPipe`, and borrowing the descriptor
 /// panics.
+///
+/// ```
+/// use std::process::Stdio;
+/// use unstall::io::AsyncWriteExt;
+/// use unstall::process::Command;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut child =
+///     Command::new("grep").args(["-q", "needle"]).stdin(Stdio::piped()).spawn()?;
+/// let mut stdin = child.stdin.take().unwrap();
+/// stdin.write_all(b"hay needle hay\n").await?;
+/// drop(stdin);
+/// assert!(child.wait().await?.success());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct ChildStdin(Pipe);
 
 /// The pipe from a child's standard output.
+///
+/// It ends when the child, and every process that inherited the pipe from it, has closed it or
+/// exited.
+///
+/// ```
+/// use std::process::Stdio;
+/// use unstall::io::{AsyncBufReadExt, BufReader};
+/// use unstall::process::Command;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut child = Command::new("echo").arg("ready").stdout(Stdio::piped()).spawn()?;
+/// let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+/// assert_eq!(lines.next_line().await?.as_deref(), Some("ready"));
+/// child.wait().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct ChildStdout(Pipe);
 
 /// The pipe from a child's standard error.
+///
+/// If standard output is piped too, read both at once, as
+/// [`Child::wait_with_output`](super::Child::wait_with_output) does.
+///
+/// ```
+/// use std::process::Stdio;
+/// use unstall::io::AsyncReadExt;
+/// use unstall::process::Command;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut child =
+///     Command::new("sh").args(["-c", "echo oops >&2"]).stderr(Stdio::piped()).spawn()?;
+/// let mut text = String::new();
+/// child.stderr.take().unwrap().read_to_string(&mut text).await?;
+/// assert_eq!(text, "oops\n");
+/// child.wait().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct ChildStderr(Pipe);
 

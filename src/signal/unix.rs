@@ -1,4 +1,18 @@
 //! Listeners for any Unix signal.
+//!
+//! Make the listener early: it remembers a signal from the moment [`signal`] returns, even while
+//! nothing waits on it.
+//!
+//! ```
+//! use unstall::signal::unix::{SignalKind, signal};
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut reload = signal(SignalKind::hangup())?;
+//! nix::sys::signal::raise(nix::sys::signal::SIGHUP)?;
+//! assert_eq!(reload.recv().await, Some(()));
+//! # Ok(()) }
+//! ```
 
 use std::ffi::c_int;
 use std::future::poll_fn;
@@ -15,6 +29,15 @@ use crate::sync::Notify;
 use crate::sync::futures::Notified;
 
 /// A signal number.
+///
+/// ```
+/// use unstall::signal::unix::SignalKind;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// assert_eq!(SignalKind::terminate(), SignalKind::from_raw(libc::SIGTERM));
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SignalKind(c_int);
 
@@ -83,6 +106,16 @@ impl From<SignalKind> for c_int {
 ///
 /// The signal loses its default effect for good: see the [parent module](super).
 ///
+/// ```
+/// use unstall::signal::unix::{SignalKind, signal};
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// assert!(signal(SignalKind::window_change()).is_ok());
+/// assert!(signal(SignalKind::from_raw(libc::SIGKILL)).is_err());
+/// # }
+/// ```
+///
 /// # Errors
 ///
 /// Fails for a number that is no signal, for `SIGKILL`, `SIGSTOP`, `SIGILL`, `SIGFPE` and
@@ -104,6 +137,19 @@ pub fn signal(kind: SignalKind) -> io::Result<Signal> {
 ///
 /// Signals that arrive between two receives count as one. A listener can move to another executor,
 /// and can outlive the one that made it.
+///
+/// ```
+/// use unstall::signal::unix::{SignalKind, signal};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut logs = signal(SignalKind::user_defined1())?;
+/// let mut metrics = signal(SignalKind::user_defined1())?;
+///
+/// nix::sys::signal::raise(nix::sys::signal::SIGUSR1)?;
+/// assert_eq!(unstall::join!(logs.recv(), metrics.recv()), (Some(()), Some(())));
+/// # Ok(()) }
+/// ```
 #[must_use = "a listener does nothing unless it is polled"]
 pub struct Signal {
     kind: SignalKind,

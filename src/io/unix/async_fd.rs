@@ -19,6 +19,25 @@ const DUPLEX: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// `poll_*` methods wake only their latest caller in each direction.
 ///
 /// A descriptor can be in only one `AsyncFd` of an executor at a time.
+///
+/// ```
+/// use std::os::unix::net::UnixDatagram;
+/// use unstall::io::Interest;
+/// use unstall::io::unix::AsyncFd;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (ours, theirs) = UnixDatagram::pair()?;
+/// ours.set_nonblocking(true)?;
+/// // SAFETY: a socket keeps its one descriptor open.
+/// let ours = unsafe { AsyncFd::register(ours) }?;
+///
+/// theirs.send(b"event")?;
+/// let mut buf = [0; 16];
+/// let len = ours.async_io(Interest::READABLE, |socket| socket.recv(&mut buf)).await?;
+/// assert_eq!(&buf[..len], b"event");
+/// # Ok(()) }
+/// ```
 pub struct AsyncFd<T: AsRawFd> {
     pub(super) io: Evented<T>,
 }

@@ -9,6 +9,30 @@ use super::AsyncFd;
 use crate::io::Ready;
 
 /// Readiness from an [`AsyncFd`]. Dropping the guard leaves it set.
+///
+/// Readiness may be out of date, so use the guard in a loop.
+///
+/// ```
+/// use std::os::unix::net::UnixDatagram;
+/// use unstall::io::unix::AsyncFd;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (ours, theirs) = UnixDatagram::pair()?;
+/// ours.set_nonblocking(true)?;
+/// // SAFETY: a socket keeps its one descriptor open.
+/// let ours = unsafe { AsyncFd::register(ours) }?;
+/// theirs.send(b"event")?;
+///
+/// let len = loop {
+///     let mut guard = ours.readable().await?;
+///     if let Ok(result) = guard.try_io(|fd| fd.get_ref().recv(&mut [0; 16])) {
+///         break result?;
+///     }
+/// };
+/// assert_eq!(len, 5);
+/// # Ok(()) }
+/// ```
 #[must_use = "clear the readiness or retain it, or the next wait will end at once"]
 pub struct AsyncFdReadyGuard<'a, T: AsRawFd> {
     async_fd: &'a AsyncFd<T>,

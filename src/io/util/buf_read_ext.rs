@@ -17,9 +17,39 @@ use crate::io::AsyncBufRead;
 /// Awaitable methods for every [`AsyncBufRead`].
 ///
 /// Those that read more than once retry after [`Interrupted`](ErrorKind::Interrupted).
+///
+/// None of them limits the length of a line or segment, so put [`take`](super::AsyncReadExt::take)
+/// around input that you do not trust.
+///
+/// ```
+/// use unstall::io::{self, AsyncBufReadExt, AsyncReadExt, BufReader};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut input = BufReader::new(io::repeat(b'x'));
+/// let mut line = String::new();
+/// (&mut input).take(80).read_line(&mut line).await?;
+/// assert_eq!(line.len(), 80);
+/// assert!(!line.ends_with('\n'), "the line was cut short");
+/// # Ok(()) }
+/// ```
 pub trait AsyncBufReadExt: AsyncBufRead {
     /// Appends to `buf` everything up to and including the next `byte`, or up to the end of the
     /// stream, and yields how much that was.
+    ///
+    /// ```
+    /// use unstall::io::AsyncBufReadExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut input: &[u8] = b"key=value";
+    /// let mut key = Vec::new();
+    /// input.read_until(b'=', &mut key).await?;
+    /// assert_eq!(key, b"key=");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
     ///
     /// Cancel safe: what had arrived is in `buf`, and another call carries on from there.
     fn read_until<'a>(&'a mut self, byte: u8, buf: &'a mut Vec<u8>) -> IoFuture<ReadUntil<'a, Self>>
@@ -34,9 +64,31 @@ pub trait AsyncBufReadExt: AsyncBufRead {
         })
     }
 
-    /// Appends the next line to `buf`, with its `\n` if it has one, and yields its length in
-    /// bytes. A line that is not UTF-8 is skipped with an [`InvalidData`](ErrorKind::InvalidData)
-    /// error. After an I/O error, `buf` has the part that had arrived, if that is UTF-8.
+    /// Appends the next line to `buf`, with its `\n` if it has one, and yields its length in bytes.
+    /// Zero means the end of the stream.
+    ///
+    /// ```
+    /// use unstall::io::AsyncBufReadExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut input: &[u8] = b"PING\r\nQUIT";
+    /// let mut line = String::new();
+    /// input.read_line(&mut line).await?;
+    /// assert_eq!(line, "PING\r\n");
+    ///
+    /// line.clear();
+    /// input.read_line(&mut line).await?;
+    /// assert_eq!(line, "QUIT");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A line that is not UTF-8 is skipped with [`InvalidData`](ErrorKind::InvalidData). After an
+    /// I/O error, `buf` has the part that had arrived, if that is UTF-8.
+    ///
+    /// # Cancel safety
     ///
     /// Not cancel safe: the start of the line may be lost. [`Lines::next_line`] is.
     fn read_line<'a>(&'a mut self, buf: &'a mut String) -> IoFuture<ReadLine<'a, Self>>
@@ -53,7 +105,22 @@ pub trait AsyncBufReadExt: AsyncBufRead {
     /// Yields the buffered bytes, reading more if there are none. An empty slice means the end of
     /// the stream.
     ///
-    /// Cancel safe.
+    /// ```
+    /// use unstall::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut input = BufReader::new(&b"#!/bin/sh"[..]);
+    /// if input.fill_buf().await?.starts_with(b"#!") {
+    ///     input.consume(2);
+    /// }
+    /// assert_eq!(input.read_u8().await?, b'/');
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a later call gets what this one had read.
     fn fill_buf(&mut self) -> IoFuture<FillBuf<'_, Self>>
     where
         Self: Unpin,
@@ -214,6 +281,18 @@ impl<'a, R: AsyncBufRead + Unpin + ?Sized> Operation for FillBuf<'a, R> {
 
 pin_project! {
     /// The segments of a stream, from [`AsyncBufReadExt::split`].
+    ///
+    /// ```
+    /// use unstall::io::AsyncBufReadExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut names = AsyncBufReadExt::split(&b"a.txt\0b.txt\0"[..], 0);
+    /// assert_eq!(names.next_segment().await?.unwrap(), b"a.txt");
+    /// assert_eq!(names.next_segment().await?.unwrap(), b"b.txt");
+    /// assert_eq!(names.next_segment().await?, None);
+    /// # Ok(()) }
+    /// ```
     #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
     pub struct Split<R> {
@@ -227,7 +306,9 @@ pin_project! {
 impl<R: AsyncBufRead + Unpin> Split<R> {
     /// Yields the next segment without its delimiter, or `None` at the end of the stream.
     ///
-    /// Cancel safe.
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a later call gets what this one had read.
     pub async fn next_segment(&mut self) -> io::Result<Option<Vec<u8>>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next_segment(cx)).await
     }
@@ -250,6 +331,28 @@ impl<R: AsyncBufRead> Split<R> {
 
 pin_project! {
     /// The lines of a stream, from [`AsyncBufReadExt::lines`].
+    ///
+    /// It keeps an unfinished line between calls, so it is safe to use in `select!` or under a
+    /// timeout.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use unstall::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader};
+    /// use unstall::time;
+    ///
+    /// #[unstall::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    ///     let (mut near, far) = io::duplex(64);
+    ///     let mut lines = BufReader::new(far).lines();
+    ///
+    ///     near.write_all(b"hal").await?;
+    ///     assert!(time::timeout(Duration::from_secs(1), lines.next_line()).await.is_err());
+    ///
+    ///     near.write_all(b"ves\r\n").await?;
+    ///     assert_eq!(lines.next_line().await?.as_deref(), Some("halves"));
+    ///     Ok(())
+    /// }
+    /// ```
     #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
     pub struct Lines<R> {
@@ -262,6 +365,8 @@ pin_project! {
 impl<R: AsyncBufRead + Unpin> Lines<R> {
     /// Yields the next line without its `\n` or `\r\n`, or `None` at the end of the stream. A line
     /// that is not UTF-8 is skipped with an [`InvalidData`](ErrorKind::InvalidData) error.
+    ///
+    /// # Cancel safety
     ///
     /// Cancel safe. An I/O error loses nothing either.
     pub async fn next_line(&mut self) -> io::Result<Option<String>> {

@@ -15,6 +15,23 @@ pin_project_lite::pin_project! {
     /// Serves many small reads from a few large ones, and adds [`AsyncBufRead`].
     ///
     /// What has been read ahead is lost when it is dropped. Writes pass straight through.
+    ///
+    /// A read at least as large as the buffer bypasses it when it is empty.
+    ///
+    /// ```
+    /// use unstall::io::{AsyncBufReadExt, BufReader};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut reader = BufReader::new(&b"HELO\nrest"[..]);
+    /// let mut line = String::new();
+    /// reader.read_line(&mut line).await?;
+    /// assert_eq!(line, "HELO\n");
+    ///
+    /// // Take these bytes along if you unwrap the reader.
+    /// assert_eq!(reader.buffer(), b"rest");
+    /// # Ok(()) }
+    /// ```
     pub struct BufReader<R> {
         #[pin]
         inner: R,

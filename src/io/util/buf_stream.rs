@@ -8,6 +8,25 @@ use crate::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 pin_project_lite::pin_project! {
     /// A [`BufReader`] and a [`BufWriter`] around one stream.
+    ///
+    /// Reading does not flush. Flush a request before you wait for its answer, or both sides wait
+    /// for ever.
+    ///
+    /// ```
+    /// use unstall::io::{self, AsyncBufReadExt, AsyncWriteExt, BufStream};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (near, far) = io::duplex(64);
+    /// let (mut client, mut server) = (BufStream::new(near), BufStream::new(far));
+    /// client.write_all(b"PING\n").await?;
+    /// client.flush().await?;
+    ///
+    /// let mut request = String::new();
+    /// server.read_line(&mut request).await?;
+    /// assert_eq!(request, "PING\n");
+    /// # Ok(()) }
+    /// ```
     #[derive(Debug)]
     pub struct BufStream<RW> {
         #[pin]

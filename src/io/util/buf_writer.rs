@@ -15,6 +15,21 @@ pin_project_lite::pin_project! {
     /// Gathers many small writes into a few large ones.
     ///
     /// Dropping it discards what it holds: flush it first. Reads pass straight through.
+    ///
+    /// ```
+    /// use unstall::io::{AsyncWriteExt, BufWriter};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut writer = BufWriter::new(Vec::new());
+    /// writer.write_all(b"id,").await?;
+    /// writer.write_all(b"name").await?;
+    /// assert!(writer.get_ref().is_empty());
+    ///
+    /// writer.flush().await?;
+    /// assert_eq!(writer.get_ref(), b"id,name");
+    /// # Ok(()) }
+    /// ```
     pub struct BufWriter<W> {
         #[pin]
         inner: W,

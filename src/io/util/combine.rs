@@ -13,6 +13,22 @@ use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 pin_project! {
     /// A reader that ends early, from [`AsyncReadExt::take`](super::AsyncReadExt::take).
+    ///
+    /// Reaching the limit looks like the end of the stream. Take from `&mut reader` to go on with
+    /// the reader afterwards.
+    ///
+    /// ```
+    /// use unstall::io::AsyncReadExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut input: &[u8] = b"bodynext";
+    /// let mut body = String::new();
+    /// (&mut input).take(4).read_to_string(&mut body).await?;
+    /// assert_eq!(body, "body");
+    /// assert_eq!(input, b"next");
+    /// # Ok(()) }
+    /// ```
     #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
     pub struct Take<R> {
@@ -89,6 +105,23 @@ impl<R: AsyncBufRead> AsyncBufRead for Take<R> {
 
 pin_project! {
     /// One reader after another, from [`AsyncReadExt::chain`](super::AsyncReadExt::chain).
+    ///
+    /// One use is to put back bytes that were read to detect a protocol.
+    ///
+    /// ```
+    /// use unstall::io::AsyncReadExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut input: &[u8] = b"GET /";
+    /// let mut sniffed = [0; 3];
+    /// input.read_exact(&mut sniffed).await?;
+    ///
+    /// let mut whole = String::new();
+    /// sniffed.as_slice().chain(input).read_to_string(&mut whole).await?;
+    /// assert_eq!(whole, "GET /");
+    /// # Ok(()) }
+    /// ```
     #[must_use = "streams do nothing unless polled"]
     pub struct Chain<T, U> {
         #[pin]
@@ -190,6 +223,20 @@ pin_project! {
 }
 
 /// Makes one stream that reads from `reader` and writes to `writer`.
+///
+/// Use it to give a pair such as a child's output and input to code that expects a socket.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut stream = io::join(&b"?"[..], Vec::new());
+/// assert_eq!(stream.read_u8().await?, b'?');
+/// stream.write_all(b"!").await?;
+/// assert_eq!(stream.writer(), b"!");
+/// # Ok(()) }
+/// ```
 pub fn join<R: AsyncRead, W: AsyncWrite>(reader: R, writer: W) -> Join<R, W> {
     Join { reader, writer }
 }

@@ -19,8 +19,29 @@ const BULK_CAPACITY: usize = 64 * 1024;
 /// Writes the rest of `reader` to `writer`, flushes it, and yields the number of bytes.
 ///
 /// `writer` is also flushed whenever `reader` has to wait, since the next bytes may depend on the
-/// last ones arriving. Interrupted reads and writes are retried. The buffer has 8 KiB, and may
-/// grow to 64 KiB during a bulk transfer; what it holds is lost on an error or a cancellation.
+/// last ones arriving. It is not shut down. The buffer has 8 KiB, and may grow to 64 KiB during a
+/// bulk transfer.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut padding = io::repeat(0).take(20_000);
+/// let mut output = Vec::new();
+/// assert_eq!(io::copy(&mut padding, &mut output).await?, 20_000);
+/// assert_eq!(output.len(), 20_000);
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+///
+/// The first error of either stream, or [`WriteZero`](io::ErrorKind::WriteZero) if `writer` stops
+/// taking bytes. Interrupted reads and writes are retried.
+///
+/// # Cancel safety
+///
+/// Not cancel safe: bytes that were read and not yet written are lost, as they are after an error.
 pub async fn copy<'a, R, W>(reader: &'a mut R, writer: &'a mut W) -> io::Result<u64>
 where
     R: AsyncRead + Unpin + ?Sized,
@@ -31,6 +52,24 @@ where
 }
 
 /// Like [`copy`], but writes straight from the reader's own buffer.
+///
+/// ```
+/// use unstall::io::{self, AsyncBufReadExt, BufReader};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut input = BufReader::new(&b"header\nbody"[..]);
+/// input.read_line(&mut String::new()).await?;
+///
+/// let mut body = Vec::new();
+/// io::copy_buf(&mut input, &mut body).await?;
+/// assert_eq!(body, b"body");
+/// # Ok(()) }
+/// ```
+///
+/// # Cancel safety
+///
+/// Cancel safe: bytes that were not written stay in the reader's buffer. Only the count is lost.
 pub async fn copy_buf<'a, R, W>(reader: &'a mut R, writer: &'a mut W) -> io::Result<u64>
 where
     R: AsyncBufRead + Unpin + ?Sized,
@@ -45,6 +84,30 @@ where
 ///
 /// When one stream ends, the other is shut down for writing, and the opposite direction carries
 /// on. The first error ends both.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut client, mut front) = io::duplex(64);
+/// let (mut back, mut server) = io::duplex(64);
+/// let proxy =
+///     unstall::spawn(async move { io::copy_bidirectional(&mut front, &mut back).await });
+///
+/// client.write_u32(7).await?;
+/// client.shutdown().await?;
+/// assert_eq!(server.read_u32().await?, 7);
+/// server.write_u8(1).await?;
+/// server.shutdown().await?;
+///
+/// assert_eq!(proxy.await??, (4, 1));
+/// # Ok(()) }
+/// ```
+///
+/// # Cancel safety
+///
+/// Not cancel safe: bytes that were read and not yet written are lost.
 pub async fn copy_bidirectional<A, B>(a: &mut A, b: &mut B) -> io::Result<(u64, u64)>
 where
     A: AsyncRead + AsyncWrite + Unpin + ?Sized,

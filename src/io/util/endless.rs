@@ -21,6 +21,17 @@ fn succeed<T>(cx: &mut Context<'_>, value: T) -> Poll<io::Result<T>> {
 pub struct Sink(());
 
 /// Makes a writer that discards everything.
+///
+/// ```
+/// use unstall::io;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// // Skips a body that is of no interest.
+/// let mut body: &[u8] = b"ignored";
+/// assert_eq!(io::copy(&mut body, &mut io::sink()).await?, 7);
+/// # Ok(()) }
+/// ```
 pub fn sink() -> Sink {
     Sink(())
 }
@@ -68,6 +79,15 @@ impl fmt::Debug for Sink {
 pub struct Empty(Sink);
 
 /// Makes a stream that is always at its end, discards writes and stays at position zero.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// assert_eq!(io::empty().read(&mut [0; 8]).await?, 0);
+/// # Ok(()) }
+/// ```
 pub fn empty() -> Empty {
     Empty(sink())
 }
@@ -115,6 +135,19 @@ pub struct Repeat {
 }
 
 /// Makes a reader that fills every buffer with `byte`.
+///
+/// It never ends, so limit it with `take` before you read to its end.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut rule = String::new();
+/// io::repeat(b'-').take(5).read_to_string(&mut rule).await?;
+/// assert_eq!(rule, "-----");
+/// # Ok(()) }
+/// ```
 pub fn repeat(byte: u8) -> Repeat {
     Repeat { byte }
 }

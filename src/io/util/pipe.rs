@@ -19,6 +19,21 @@ use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// Makes two connected streams, like a pair of sockets. A write waits while `max_buf_size` bytes
 /// that the other end has not read are under way.
 ///
+/// It needs no descriptor, which suits tests of a protocol. A small size brings out mistakes with
+/// short reads and writes.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut near, mut far) = io::duplex(1);
+/// let mut received = [0; 5];
+/// unstall::try_join!(near.write_all(b"drips"), far.read_exact(&mut received))?;
+/// assert_eq!(&received, b"drips");
+/// # Ok(()) }
+/// ```
+///
 /// # Panics
 ///
 /// If `max_buf_size` is zero.
@@ -46,6 +61,22 @@ pub fn simplex(max_buf_size: usize) -> (ReadHalf<SimplexStream>, WriteHalf<Simpl
 ///
 /// Once it is dropped, the other end reads what is left and then the end of the stream, and its
 /// writes fail with [`BrokenPipe`](ErrorKind::BrokenPipe).
+///
+/// ```
+/// use std::io::ErrorKind;
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut near, mut far) = io::duplex(8);
+/// far.write_u8(1).await?;
+/// drop(far);
+///
+/// assert_eq!(near.read_u8().await?, 1);
+/// assert_eq!(near.read(&mut [0; 8]).await?, 0);
+/// assert_eq!(near.write_u8(2).await.unwrap_err().kind(), ErrorKind::BrokenPipe);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct DuplexStream {
     pipes: Arc<[Mutex<SimplexStream>; 2]>,
@@ -69,6 +100,23 @@ impl Drop for DuplexStream {
 }
 
 /// A one-way pipe: what is written to it can be read from it.
+///
+/// The reader sees the end of the stream only after a `shutdown`.
+///
+/// ```
+/// use unstall::io::{AsyncReadExt, AsyncWriteExt, SimplexStream};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut queue = SimplexStream::new_unsplit(16);
+/// queue.write_all(b"stored").await?;
+/// queue.shutdown().await?;
+///
+/// let mut text = String::new();
+/// queue.read_to_string(&mut text).await?;
+/// assert_eq!(text, "stored");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct SimplexStream {
     bytes: VecDeque<u8>,

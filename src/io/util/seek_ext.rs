@@ -8,9 +8,27 @@ use super::operation::{IoFuture, Operation, start};
 use crate::io::AsyncSeek;
 
 /// Awaitable methods for every [`AsyncSeek`].
+///
+/// ```
+/// use std::io::{Cursor, SeekFrom};
+/// use unstall::io::{AsyncReadExt, AsyncSeekExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut log = Cursor::new(b"first last");
+/// assert_eq!(log.seek(SeekFrom::End(-4)).await?, 6);
+/// assert_eq!(log.read_u8().await?, b'l');
+///
+/// log.rewind().await?;
+/// assert_eq!(log.stream_position().await?, 0);
+/// # Ok(()) }
+/// ```
 pub trait AsyncSeekExt: AsyncSeek {
-    /// Moves to `pos`, and yields the new distance from the start. After an error or a
-    /// cancellation the stream is usable, but may or may not have moved.
+    /// Moves to `pos`, and yields the new distance from the start.
+    ///
+    /// # Cancel safety
+    ///
+    /// After a cancellation or an error the stream is usable, but may or may not have moved.
     fn seek(&mut self, pos: SeekFrom) -> IoFuture<Seek<'_, Self>>
     where
         Self: Unpin,

@@ -12,6 +12,23 @@ use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
 ///
 /// Each call on either half holds a lock on the whole stream. Sockets have `split` methods of
 /// their own that need none.
+///
+/// The stream is dropped with the second half. Dropping only the writing half does not shut it
+/// down.
+///
+/// ```
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut near, far) = io::duplex(64);
+/// let (mut reader, mut writer) = io::split(far);
+/// unstall::spawn(async move { io::copy(&mut reader, &mut writer).await });
+///
+/// near.write_u32(7).await?;
+/// assert_eq!(near.read_u32().await?, 7);
+/// # Ok(()) }
+/// ```
 pub fn split<T: AsyncRead + AsyncWrite>(stream: T) -> (ReadHalf<T>, WriteHalf<T>) {
     let vectored = stream.is_write_vectored();
     let stream = Arc::new(Mutex::new(stream));

@@ -27,8 +27,36 @@ macro_rules! number_writers {
 /// Awaitable methods for every [`AsyncWrite`].
 ///
 /// Those that write more than once retry after [`Interrupted`](ErrorKind::Interrupted).
+///
+/// Success means that the writer has taken the bytes, and it may still hold them in a buffer. Call
+/// [`flush`](Self::flush) before you wait for an answer. Numbers are big-endian unless the method's
+/// name ends in `_le`.
+///
+/// ```
+/// use unstall::io::AsyncWriteExt;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut packet = Vec::new();
+/// packet.write_u16(2).await?;
+/// packet.write_all(b"hi").await?;
+/// assert_eq!(packet, [0, 2, b'h', b'i']);
+/// # Ok(()) }
+/// ```
 pub trait AsyncWriteExt: AsyncWrite {
     /// Writes once, and yields how long a prefix of `src` was taken.
+    ///
+    /// ```
+    /// use unstall::io::{self, AsyncWriteExt};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (mut near, _far) = io::duplex(4);
+    /// assert_eq!(near.write(b"too long").await?, 4);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
     ///
     /// Cancel safe: nothing has been written unless it completes.
     fn write<'a>(&'a mut self, src: &'a [u8]) -> IoFuture<Write<'a, Self>>
@@ -40,7 +68,23 @@ pub trait AsyncWriteExt: AsyncWrite {
 
     /// Like [`write`](Self::write), on the concatenation of `bufs`.
     ///
-    /// Cancel safe.
+    /// A writer without vectored writes takes from the first non-empty slice only.
+    ///
+    /// ```
+    /// use std::io::IoSlice;
+    /// use unstall::io::{self, AsyncWriteExt};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (mut near, _far) = io::duplex(64);
+    /// let parts = [IoSlice::new(b"head"), IoSlice::new(b"body")];
+    /// assert_eq!(near.write_vectored(&parts).await?, 8);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: it has no effect unless it completes.
     fn write_vectored<'a, 'b>(
         &'a mut self,
         bufs: &'a [IoSlice<'b>],
@@ -53,7 +97,9 @@ pub trait AsyncWriteExt: AsyncWrite {
 
     /// Like [`write`](Self::write), and advances `src` past what was taken.
     ///
-    /// Cancel safe.
+    /// # Cancel safety
+    ///
+    /// Cancel safe: it has no effect unless it completes.
     fn write_buf<'a, B: Buf>(&'a mut self, src: &'a mut B) -> IoFuture<WriteBuf<'a, Self, B>>
     where
         Self: Sized + Unpin,
@@ -61,10 +107,33 @@ pub trait AsyncWriteExt: AsyncWrite {
         start(WriteBuf(self, src))
     }
 
-    /// Writes the whole of `src`. If the writer stops taking bytes, the error is
-    /// [`WriteZero`](ErrorKind::WriteZero).
+    /// Writes the whole of `src`, in as many writes as that takes. It does not flush.
     ///
-    /// Not cancel safe: an unknown prefix may have been written.
+    /// ```
+    /// use std::io::{Cursor, ErrorKind};
+    /// use unstall::io::AsyncWriteExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut room = [0; 4];
+    /// let mut output = Cursor::new(&mut room[..]);
+    /// output.write_all(b"abc").await?;
+    ///
+    /// let error = output.write_all(b"de").await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::WriteZero);
+    /// assert_eq!(&room, b"abcd");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WriteZero`](ErrorKind::WriteZero) if the writer stops taking bytes, or the writer's own
+    /// error. A prefix may have been written.
+    ///
+    /// # Cancel safety
+    ///
+    /// Not cancel safe: an unknown prefix may have been written. Use
+    /// [`write_all_buf`](Self::write_all_buf) to be able to resume.
     fn write_all<'a>(&'a mut self, src: &'a [u8]) -> IoFuture<WriteAll<'a, Self, &'a [u8]>>
     where
         Self: Unpin,
@@ -73,6 +142,25 @@ pub trait AsyncWriteExt: AsyncWrite {
     }
 
     /// Like [`write_all`](Self::write_all), advancing `src` as it goes.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use unstall::io::{self, AsyncWriteExt};
+    /// use unstall::time;
+    ///
+    /// #[unstall::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let (mut near, _far) = io::duplex(4);
+    ///     let mut unsent: &[u8] = b"abcdef";
+    ///
+    ///     // Nobody reads, so the write stops when the pipe is full.
+    ///     let write = near.write_all_buf(&mut unsent);
+    ///     assert!(time::timeout(Duration::from_secs(1), write).await.is_err());
+    ///     assert_eq!(unsent, b"ef");
+    /// }
+    /// ```
+    ///
+    /// # Cancel safety
     ///
     /// Cancel safe: calling it again with the same `src` carries on where it stopped.
     fn write_all_buf<'a, B: Buf>(&'a mut self, src: &'a mut B) -> IoFuture<WriteAllBuf<'a, Self, B>>
@@ -86,6 +174,8 @@ pub trait AsyncWriteExt: AsyncWrite {
 
     /// Pushes everything written so far to its destination.
     ///
+    /// # Cancel safety
+    ///
     /// Cancel safe: calling it again finishes the job.
     fn flush(&mut self) -> IoFuture<Flush<'_, Self>>
     where
@@ -95,6 +185,22 @@ pub trait AsyncWriteExt: AsyncWrite {
     }
 
     /// Flushes, and then tells the other side that nothing more will be written.
+    ///
+    /// On a socket, reading still works afterwards.
+    ///
+    /// ```
+    /// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (mut near, mut far) = io::duplex(64);
+    /// near.shutdown().await?;
+    /// assert_eq!(far.read(&mut [0; 8]).await?, 0);
+    ///
+    /// far.write_u8(7).await?;
+    /// assert_eq!(near.read_u8().await?, 7);
+    /// # Ok(()) }
+    /// ```
     fn shutdown(&mut self) -> IoFuture<Shutdown<'_, Self>>
     where
         Self: Unpin,

@@ -1,4 +1,27 @@
 //! The halves of a [`TcpStream`].
+//!
+//! [`TcpStream::split`] borrows the stream, to read and write at once within one task.
+//! [`TcpStream::into_split`] gives halves that can move to different tasks. Neither takes a lock.
+//!
+//! ```
+//! use unstall::io::{AsyncReadExt, AsyncWriteExt};
+//! use unstall::net::{TcpListener, TcpStream};
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let listener = TcpListener::bind("127.0.0.1:0").await?;
+//! let client = TcpStream::connect(listener.local_addr()?).await?;
+//! let (mut server, _) = listener.accept().await?;
+//!
+//! let (mut reader, mut writer) = client.into_split();
+//! // The task drops `writer`, which ends the stream in that direction.
+//! unstall::spawn(async move { writer.write_all(b"abc").await });
+//!
+//! let len = server.read_to_end(&mut Vec::new()).await?;
+//! server.write_u8(len as u8).await?;
+//! assert_eq!(reader.read_u8().await?, 3);
+//! # Ok(()) }
+//! ```
 
 pub(super) mod listener;
 pub(super) mod socket;

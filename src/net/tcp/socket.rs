@@ -11,6 +11,26 @@ use crate::net::socket::{self, unregistered_socket};
 use crate::net::{TcpListener, TcpStream, sys};
 
 /// A TCP socket to set options on, before it becomes a [`TcpStream`] or a [`TcpListener`].
+///
+/// Unlike [`TcpListener::bind`], it does not set `SO_REUSEADDR` for you. For an option that has no
+/// method here, use its descriptor with a crate such as `socket2`.
+///
+/// ```
+/// use unstall::net::TcpSocket;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let socket = TcpSocket::new_v4()?;
+/// socket.set_reuseaddr(true)?;
+/// socket.bind("127.0.0.1:0".parse()?)?;
+/// let listener = socket.listen(128)?;
+///
+/// let socket = TcpSocket::new_v4()?;
+/// socket.set_nodelay(true)?;
+/// let client = socket.connect(listener.local_addr()?).await?;
+/// assert!(client.nodelay()?);
+/// # Ok(()) }
+/// ```
 pub struct TcpSocket {
     inner: Socket,
 }
@@ -47,6 +67,8 @@ impl TcpSocket {
     }
 
     /// Connects to `addr`.
+    ///
+    /// It fails and panics as [`TcpStream::connect`] does.
     pub async fn connect(self, addr: SocketAddr) -> io::Result<TcpStream> {
         let io = socket::connect(self.inner, addr.into()).await?;
         Ok(TcpStream { io })

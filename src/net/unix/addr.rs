@@ -11,6 +11,21 @@ use socket2::SockAddr;
 use crate::net::sys;
 
 /// The address of a Unix socket: a path, an abstract name, or nothing.
+///
+/// An abstract name, which only Linux has, makes no file and is freed with its socket.
+///
+/// ```
+/// use unstall::net::UnixListener;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("api.sock");
+/// let address = UnixListener::bind(&path)?.local_addr()?;
+/// assert_eq!(address.as_pathname(), Some(path.as_path()));
+/// assert_eq!(address.as_abstract_name(), None);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct SocketAddr(net::SocketAddr);
 

@@ -19,6 +19,26 @@ use crate::net::{UnixSocket, datagram, sys};
 /// If it is bound to a path, the file stays when it is dropped.
 ///
 /// The functions that make one panic outside an executor with I/O.
+///
+/// Unlike UDP, it neither loses nor reorders datagrams: a sender waits while the receiver's queue
+/// is full.
+///
+/// ```
+/// use unstall::net::UnixDatagram;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("log.sock");
+/// let collector = UnixDatagram::bind(&path)?;
+/// UnixDatagram::unbound()?.send_to(b"started", &path).await?;
+///
+/// let mut buf = [0; 64];
+/// let (len, sender) = collector.recv_from(&mut buf).await?;
+/// assert_eq!(&buf[..len], b"started");
+/// assert!(sender.is_unnamed());
+/// # Ok(()) }
+/// ```
 pub struct UnixDatagram {
     io: Evented<net::UnixDatagram>,
 }

@@ -11,6 +11,29 @@ use crate::net::socket::{DEFAULT_BACKLOG, registered_socket};
 use crate::net::{UnixSocket, UnixStream};
 
 /// A Unix socket that accepts connections. Its file stays when it is dropped.
+///
+/// Binding fails with `AddrInUse` while that file exists, so a server removes it before it starts
+/// again.
+///
+/// ```
+/// use std::io::ErrorKind;
+/// use unstall::fs;
+/// use unstall::io::{AsyncReadExt, AsyncWriteExt};
+/// use unstall::net::{UnixListener, UnixStream};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("api.sock");
+/// drop(UnixListener::bind(&path)?);
+/// assert_eq!(UnixListener::bind(&path).unwrap_err().kind(), ErrorKind::AddrInUse);
+///
+/// fs::remove_file(&path).await?;
+/// let listener = UnixListener::bind(&path)?;
+/// UnixStream::connect(&path).await?.write_u8(7).await?;
+/// assert_eq!(listener.accept().await?.0.read_u8().await?, 7);
+/// # Ok(()) }
+/// ```
 pub struct UnixListener {
     io: Acceptor<net::UnixListener>,
 }

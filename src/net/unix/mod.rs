@@ -1,4 +1,18 @@
 //! What goes with Unix sockets: addresses, credentials, the halves of a [`UnixStream`], and pipes.
+//!
+//! The halves work like [those of a TCP stream](super::tcp).
+//!
+//! ```
+//! use unstall::net::UnixStream;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (near, _far) = UnixStream::pair()?;
+//! let (reader, writer) = near.into_split();
+//! let whole = reader.reunite(writer)?;
+//! assert!(whole.local_addr()?.is_unnamed());
+//! # Ok(()) }
+//! ```
 
 mod addr;
 pub(super) mod datagram;

@@ -1,6 +1,30 @@
 //! Anonymous pipes and FIFOs.
 //!
 //! Whatever makes a [`Sender`] or a [`Receiver`] panics outside an executor with I/O.
+//!
+//! [`pipe`] makes both ends, and [`OpenOptions`] opens one end of a FIFO. An end can be given to a
+//! child process:
+//!
+//! ```
+//! use unstall::io::AsyncReadExt;
+//! use unstall::net::unix::pipe;
+//! use unstall::process::Command;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (sender, mut receiver) = pipe::pipe()?;
+//! Command::new("echo")
+//!     .arg("hi")
+//!     .stdout(sender.into_blocking_fd()?)
+//!     .spawn()?
+//!     .wait()
+//!     .await?;
+//!
+//! let mut text = String::new();
+//! receiver.read_to_string(&mut text).await?;
+//! assert_eq!(text, "hi\n");
+//! # Ok(()) }
+//! ```
 
 use std::fs::File;
 use std::io;
@@ -30,6 +54,24 @@ pub fn pipe() -> io::Result<(Sender, Receiver)> {
 }
 
 /// How to open an end of a FIFO. Opening never waits for the other end.
+///
+/// ```
+/// use unstall::io::{AsyncReadExt, AsyncWriteExt};
+/// use unstall::net::unix::pipe;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("fifo");
+/// nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU)?;
+///
+/// // The receiver comes first, since a sender needs one to be there.
+/// let mut receiver = pipe::OpenOptions::new().open_receiver(&path)?;
+/// let mut sender = pipe::OpenOptions::new().open_sender(&path)?;
+/// sender.write_u8(7).await?;
+/// assert_eq!(receiver.read_u8().await?, 7);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     read_write: bool,
@@ -162,6 +204,21 @@ macro_rules! pipe_end {
 ///
 /// Shutting it down as an [`AsyncWrite`](crate::io::AsyncWrite) closes it. After that its methods
 /// fail with `BrokenPipe`, and asking for its descriptor panics.
+///
+/// Writes also fail with `BrokenPipe` once the last reader has gone.
+///
+/// ```
+/// use std::io::ErrorKind;
+/// use unstall::io::AsyncWriteExt;
+/// use unstall::net::unix::pipe;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut sender, receiver) = pipe::pipe()?;
+/// drop(receiver);
+/// assert_eq!(sender.write_u8(1).await.unwrap_err().kind(), ErrorKind::BrokenPipe);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Sender {
     io: Option<Evented<File>>,
@@ -196,6 +253,19 @@ fd_traits!(Sender, |this| this.io.as_ref().expect(SHUT_DOWN).get_ref());
 ///
 /// It reads the end of the stream when the last writer has gone. A FIFO can get new writers after
 /// that, and reading then goes on.
+///
+/// ```
+/// use unstall::io::{AsyncReadExt, AsyncWriteExt};
+/// use unstall::net::unix::pipe;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut sender, mut receiver) = pipe::pipe()?;
+/// sender.write_all(b"last words").await?;
+/// drop(sender);
+/// assert_eq!(receiver.read_to_end(&mut Vec::new()).await?, 10);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Receiver {
     io: Evented<File>,

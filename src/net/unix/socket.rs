@@ -12,6 +12,24 @@ use crate::net::{UnixDatagram, UnixListener, UnixStream, sys};
 
 /// A Unix socket to set up, before it becomes a [`UnixStream`], a [`UnixListener`] or a
 /// [`UnixDatagram`]. Those conversions panic outside an executor with I/O.
+///
+/// ```
+/// use std::os::unix::fs::PermissionsExt;
+/// use unstall::net::UnixSocket;
+/// use unstall::net::unix::Permissions;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("admin.sock");
+///
+/// let socket = UnixSocket::new_stream()?;
+/// socket.set_permissions(Permissions::from_mode(0o600))?;
+/// socket.bind(&path)?;
+/// let _listener = socket.listen(16)?;
+/// assert_eq!(path.metadata()?.permissions().mode() & 0o077, 0);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct UnixSocket {
     pub(super) inner: Socket,

@@ -15,6 +15,24 @@ use crate::net::{UnixSocket, sys};
 /// A connection over a Unix stream socket.
 ///
 /// Shutting it down as an [`AsyncWrite`](crate::io::AsyncWrite) closes only the sending direction.
+///
+/// Get one from [`connect`](Self::connect), from a listener, or from [`pair`](Self::pair).
+///
+/// ```
+/// use unstall::io::{AsyncReadExt, AsyncWriteExt};
+/// use unstall::net::UnixStream;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (mut near, mut far) = UnixStream::pair()?;
+/// near.write_all(b"reload").await?;
+/// near.shutdown().await?;
+///
+/// let mut command = String::new();
+/// far.read_to_string(&mut command).await?;
+/// assert_eq!(command, "reload");
+/// # Ok(()) }
+/// ```
 pub struct UnixStream {
     pub(in crate::net) io: Evented<net::UnixStream>,
 }
@@ -24,6 +42,14 @@ impl UnixStream {
     ///
     /// If the listener's backlog is full this fails with `WouldBlock`, because Linux has no event
     /// for when there is room again.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such file, and `ConnectionRefused` if nothing listens on it.
+    ///
+    /// # Panics
+    ///
+    /// Outside an executor with I/O.
     pub async fn connect<P: AsRef<Path>>(path: P) -> io::Result<UnixStream> {
         let addr = SocketAddr::parse(path.as_ref())?;
         Self::connect_addr(&addr).await
@@ -71,6 +97,18 @@ impl UnixStream {
 stream_socket!(UnixStream(net::UnixStream), SocketAddr);
 
 /// The credentials of a process, from [`UnixStream::peer_cred`].
+///
+/// The kernel supplies them, so a server can use them to decide what a client may do.
+///
+/// ```
+/// use unstall::net::UnixStream;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (near, _far) = UnixStream::pair()?;
+/// assert_eq!(near.peer_cred()?.pid(), Some(std::process::id() as i32));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct UCred {
     pid: Option<pid_t>,
