@@ -9,6 +9,9 @@
 //! While there is both work that may start and a sleeper, some thread has been called and has yet to
 //! look at the queues. That holds because, under one lock, a thread sleeps only if there is no such
 //! work, and whoever queues work or takes some calls the next sleeper.
+//!
+//! Work that lacks a thread sets `short_of_threads`. Whoever sets it starts the thread or wakes
+//! sysmon, which does not doze until it is clear.
 
 use std::collections::VecDeque;
 use std::io;
@@ -62,7 +65,8 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    duties: VecDeque<Duty>,
+    /// Each with the number of the P that it is to hold, if any.
+    duties: VecDeque<(Option<usize>, Duty)>,
     jobs: VecDeque<Job>,
     /// The last to sleep is the first called, so the others can time out.
     sleepers: Vec<Arc<Mailbox<()>>>,
@@ -148,21 +152,30 @@ impl Pool {
         }
     }
 
-    /// Queues `duty`. If this returns true, the caller must see to it that a thread is started.
+    /// Queues `duty` for P number `proc`. If this returns true, the caller must see to it that a
+    /// thread is started.
     #[must_use]
-    pub(crate) fn assign(&self, duty: Duty) -> bool {
+    pub(crate) fn assign(&self, proc: usize, duty: Duty) -> bool {
         let mut state = self.state.lock();
-        state.duties.push_back(duty);
+        state.duties.push_back((Some(proc), duty));
         self.dispatch(state)
+    }
+
+    /// Forgets the queued duties for P number `proc`. If threads are refused, they would otherwise
+    /// pile up and keep sysmon trying.
+    pub(crate) fn withdraw(&self, proc: usize) {
+        (self.state.lock().duties).retain(|(other, _)| *other != Some(proc));
     }
 
     /// Gives `input` to an idle thread as a duty, or back if there is none.
     pub(crate) fn assign_to_idle<T>(&self, input: T, duty: impl FnOnce(T) -> Duty) -> Option<T> {
         let mut state = self.state.lock();
-        if state.idle() <= state.duties.len() + state.ready_jobs() {
+        // A thread that is being started may yet be refused.
+        let sure = state.idle() - state.starting;
+        if sure <= state.duties.len() || state.idle() <= state.duties.len() + state.ready_jobs() {
             return Some(input);
         }
-        state.duties.push_back(duty(input));
+        state.duties.push_back((None, duty(input)));
         call_sleepers(state);
         None
     }
@@ -170,12 +183,11 @@ impl Pool {
     /// Unlocks and calls sleepers. True if the work needs a new thread as well.
     fn dispatch(&self, state: MutexGuard<'_, State>) -> bool {
         let missing = state.missing_threads();
-        if missing > 0 {
-            self.short_of_threads.store(true, Relaxed);
-        }
+        // A name may be left over, so it does not show that anybody has asked for the thread.
+        let unasked = missing > 0 && !self.short_of_threads.swap(true, Relaxed);
         let unnamed = missing > state.names.len();
         call_sleepers(state);
-        unnamed
+        unasked || unnamed
     }
 
     /// Names a new thread, which is user code, and has it started.
@@ -310,7 +322,7 @@ impl Pool {
         let mut state = self.state.lock();
         state.starting -= 1;
         loop {
-            if let Some(duty) = state.duties.pop_front() {
+            if let Some((_, duty)) = state.duties.pop_front() {
                 state.on_duty += 1;
                 call_sleepers(state);
                 duty();

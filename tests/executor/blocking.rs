@@ -141,3 +141,16 @@ fn the_limit_on_blocking_threads_is_the_default_for_blocked_polls() {
     // On a busy machine a poll may be taken for a long one, which has its own allowance.
     assert!((6..=10).contains(&polls_that_block(0, true, |wait| wait())));
 }
+
+#[test]
+fn jobs_accepted_just_before_shutdown_each_get_a_thread() {
+    // More than sysmon starts between two looks.
+    const JOBS: usize = 40;
+    let (executor, running) = (with_procs(1), Count::default());
+    for _ in 0..JOBS {
+        let running = running.clone();
+        executor.spawn_blocking(move || (running.add(), running.wait_for(JOBS)));
+    }
+    executor.shutdown_background();
+    running.wait_for(JOBS);
+}

@@ -73,6 +73,23 @@ fn field_10_a_handoff_that_gets_no_thread_is_counted_and_retried() {
 }
 
 #[test]
+fn sysmon_stops_asking_for_a_thread_once_the_stall_is_over() {
+    alone(|| {
+        let executor = idle_with_one_proc();
+        let _famine = Famine::begin();
+        let blockers = Blockers::start(&executor, 1);
+        wait_for_retries(&executor);
+        blockers.finish(&executor);
+        let refusals = || executor.metrics().snapshot().thread_refusals;
+        eventually(|| {
+            let before = refusals();
+            std::thread::sleep(200 * crate::support::MS);
+            refusals() == before
+        });
+    });
+}
+
+#[test]
 fn field_10_the_spare_is_replaced_once_the_os_allows() {
     alone(|| {
         let executor = idle_with_one_proc();

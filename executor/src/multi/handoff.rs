@@ -14,6 +14,10 @@
 //!
 //! A home thread that finds no vacant core lists itself, sets `wanted_back` and calls the holder. The
 //! holder reads that flag at each turn for events, and under the idle lock before it sleeps.
+//!
+//! A P past the count retires, while `resize` may be raising the count again. `resize` stores the
+//! count and then takes the P's lock, and a thread that leaves reads the count under that lock or
+//! after it. So one of the two finds the P a thread.
 
 use std::sync::Arc;
 
@@ -65,10 +69,13 @@ impl Multi {
     fn assign_proc(self: &Arc<Self>, index: usize) -> bool {
         // The scheduler owns the pool, so a strong reference would be a cycle.
         let scheduler = Arc::downgrade(self);
-        self.shared.blocking.assign(Box::new(move || {
-            let scheduler = scheduler.upgrade().expect("its threads keep it alive");
-            Worker::serve(scheduler, |worker| worker.take_proc(index));
-        }))
+        self.shared.blocking.assign(
+            index,
+            Box::new(move || {
+                let scheduler = scheduler.upgrade().expect("its threads keep it alive");
+                Worker::serve(scheduler, |worker| worker.take_proc(index));
+            }),
+        )
     }
 
     /// Sets the number of Ps, and returns how many threads must be started. A P past the count
@@ -128,6 +135,7 @@ impl Worker {
                 holder.inspect(|holder| self.scheduler.call_machine(holder));
                 self.machine.returned.receive(None).expect("no timeout")
             });
+            self.scheduler.shared.blocking.withdraw(index);
             if self.run(core).is_some_and(|core| self.retire_proc(core)) {
                 return;
             }
@@ -137,7 +145,8 @@ impl Worker {
     fn stop_standing_in(&self, mut core: Box<Core>) {
         let scheduler = &self.scheduler;
         let index = core.proc.index;
-        if self.is_retiring(&core) {
+        // Unless the home thread waits for it, the core may stay vacant.
+        if !core.proc.status.wanted_back.load(Relaxed) {
             self.give_away_tasks(&mut core);
         }
         // The count may have grown again since this thread looked.
@@ -168,6 +177,7 @@ impl Worker {
         retires
     }
 
+    /// The worker that this calls also takes over the poller, and the check for shutdown's end.
     fn give_away_tasks(&self, core: &mut Core) {
         self.scheduler.shared.global.extend(core.drain());
         core.proc.status.held.store(false, Relaxed);

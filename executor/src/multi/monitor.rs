@@ -80,7 +80,7 @@ impl Vigil {
         }
     }
 
-    fn doze(&self, timeout: Option<Duration>) {
+    pub(super) fn doze(&self, timeout: Option<Duration>) {
         match &self.standby {
             Some(standby) => _ = standby.wait(timeout),
             None => _ = self.bell.receive(timeout),
@@ -365,6 +365,11 @@ impl Scheduler for Monitor {
             Some(_) => _ = scheduler.vigil.bell.receive(tick),
             None => scheduler.vigil.doze(next_turn),
         }
-        !scheduler.shutdown.has_ended()
+        let has_ended = scheduler.shutdown.has_ended();
+        if has_ended {
+            // Accepted jobs may wait for each other, and nobody else starts threads.
+            while let Ok(true) = scheduler.shared.blocking.add_thread(&self.upkeep.1) {}
+        }
+        !has_ended
     }
 }

@@ -6,6 +6,7 @@
 //! | `ENDED` | whoever finds no task alive | Workers leave. The last one stops sysmon and closes the poller |
 //!
 //! Whoever may have ended the last task fences and then counts the tasks, so one of them sees zero.
+//! A worker with a P does that as it goes idle, and one whose P retires calls another to do it.
 //!
 //! Code that blocks on a socket or timer may be waiting for the error that shutdown brings. Once all
 //! the user code that is left is a destructor or has said that it blocks, and none has ended for a
