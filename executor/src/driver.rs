@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-#[cfg(not(unstall_loom))]
-pub(crate) use unstall_netpoll::Poller;
-pub(crate) use unstall_netpoll::Standby;
 use unstall_netpoll::{ClockMode, Events, Timers};
+#[cfg(not(unstall_loom))]
+pub(crate) use unstall_netpoll::{Poller, Standby};
 
 #[cfg(unstall_loom)]
-pub(crate) use crate::model::Poller;
+pub(crate) use crate::model::{Poller, Standby};
 
 pub(crate) struct Driver {
     pub(crate) poller: Arc<Poller>,
@@ -51,10 +50,10 @@ impl Driver {
         self.poller.notify();
     }
 
-    /// Opens the poller's standby, which is best done once, at build time. `None` under loom, and
-    /// if there are no descriptors left.
+    /// Opens the poller's standby, which is best done once, at build time. `None` if
+    /// there are no descriptors left.
     pub(crate) fn standby(&self) -> Option<Standby> {
-        (!cfg!(unstall_loom)).then(|| Standby::new(for_sources(&self.poller)).ok())?
+        Standby::new(for_sources(&self.poller)).ok()
     }
 
     /// Whether some source or timer may still wake a task. A timer counts while it is armed.

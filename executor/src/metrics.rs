@@ -1,9 +1,10 @@
 //! Counters, and the view of them that tokio's stable API gives.
 
 use std::sync::PoisonError;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
+
+use unstall_primitives::atomic::AtomicU64;
 
 use crate::diagnostics::Buckets;
 use crate::handle::{Flavor, Handle};

@@ -21,7 +21,7 @@ pub(crate) fn check(model: impl Fn() + Send + Sync + 'static) {
     explore(0, model);
 }
 
-/// As [`check`] with one preemption less, for models in which a thread waits in ticks.
+/// As [`check`] with one preemption less, for models that would take minutes.
 pub(crate) fn check_large(model: impl Fn() + Send + Sync + 'static) {
     explore(1, model);
 }

@@ -22,7 +22,7 @@ use std::task::Waker;
 use loom::sync::atomic::AtomicUsize;
 use loom::sync::atomic::Ordering::AcqRel;
 
-pub(crate) use poller::Poller;
+pub(crate) use poller::{Poller, Standby};
 
 /// Stands in for `atomic_waker`'s, each of whose calls is a read-modify-write of one word.
 #[derive(Default)]

@@ -11,6 +11,8 @@ use std::time::Duration;
 use unstall_netpoll::{Events, Signals};
 use unstall_primitives::{Condvar, Mutex};
 
+use crate::mailbox::Mailbox;
+
 pub(crate) struct Poller {
     /// Answers whatever the models do not care about.
     pub(crate) real: Arc<unstall_netpoll::Poller>,
@@ -96,5 +98,25 @@ impl Deref for Poller {
 
     fn deref(&self) -> &Self::Target {
         &self.real
+    }
+}
+
+/// Stands in for the standby in models where no event comes during a poll: only a ring ends a wait.
+#[derive(Default)]
+pub(crate) struct Standby(Mailbox<()>);
+
+impl Standby {
+    pub(crate) fn new(_: Arc<unstall_netpoll::Poller>) -> io::Result<Self> {
+        Ok(Self::default())
+    }
+
+    pub(crate) fn listen(&self, _: bool) {}
+
+    pub(crate) fn ring(&self) {
+        self.0.send(());
+    }
+
+    pub(crate) fn wait(&self, timeout: Option<Duration>) -> bool {
+        self.0.receive(timeout).is_some()
     }
 }

@@ -1,23 +1,23 @@
 //! The lease, and the whole scheduler with real workers.
 //!
 //! There is no sysmon, whose next tick would make up for a lost wake-up. The model's first thread
-//! does one thing that sysmon might, at every possible moment.
+//! does one thing that sysmon might, at every possible moment, and starts the pool's threads.
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
 use unstall_netpoll::{ClockMode, Timer};
-use unstall_sysmon::Stall;
 
 use super::events::Harvest;
 use super::lease::{self, Reclaimed};
-use super::{Machine, Multi};
+use super::{Allowance, Machine, Multi};
 use crate::config::Config;
 use crate::mailbox::Mailbox;
-use crate::model::kit::{self, Drops, Flag, Gate, check, check_large, race, spawn, until};
+use crate::model::kit::{self, Drops, Flag, Gate, check, check_large, race, settle, spawn, until};
 use crate::shared::Shared;
 use crate::{JoinHandle, context};
 
@@ -35,20 +35,17 @@ impl Rig {
     }
 
     fn with_spare() -> Self {
-        Self::with(kit::config())
-    }
-
-    fn with(config: Config) -> Self {
-        let procs = config.procs;
-        let rig = Self(Shared::build(config, 1, Multi::new).unwrap());
-        rig.0.start_procs(procs).unwrap();
-        rig.settle();
+        let rig = Self::with(kit::config());
+        rig.0.shared.blocking.keep_a_spare(&rig.0.handle());
+        settle();
         rig
     }
 
-    /// Runs the other threads until each has gone to sleep.
-    fn settle(&self) {
-        (0..8).for_each(|_| loom::thread::yield_now());
+    fn with(config: Config) -> Self {
+        let rig = Self(Shared::build(config, 1, Multi::new).unwrap());
+        rig.0.start_procs().unwrap();
+        settle();
+        rig
     }
 
     fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
@@ -60,14 +57,20 @@ impl Rig {
 
     /// Starts a task that opens `done` after it has been woken, and returns its waker.
     fn parked(&self, done: &Gate) -> Waker {
-        let (flag, open) = (Flag::default(), done.opener());
+        let done = done.clone();
+        self.parked_before(move || done.open())
+    }
+
+    /// Starts a task that runs `poll` after it has been woken, and returns its waker.
+    fn parked_before(&self, poll: impl FnOnce() + Send + 'static) -> Waker {
+        let flag = Flag::default();
         let waiting = flag.wait();
         self.spawn(async move {
             waiting.await;
-            open.await;
+            poll();
         });
         until(|| flag.is_awaited());
-        self.settle();
+        settle();
         flag.set()
     }
 
@@ -87,17 +90,60 @@ impl Rig {
             after.await;
         });
         let machine = arrival.receive(None);
-        self.settle();
+        settle();
         (machine.unwrap(), gate)
     }
 
+    /// Blocks a poll on a thread that stands in for another blocked one. The first gate is that of
+    /// the home thread.
+    fn blocked_stand_in(
+        &self,
+        before: impl FnOnce() + Send + 'static,
+    ) -> (Gate, Arc<Machine>, Gate) {
+        let (home, home_gate) = self.blocked(|| {}, async {});
+        self.evict(&home);
+        let (stand_in, gate) = self.blocked(before, async {});
+        (home_gate, stand_in, gate)
+    }
+
     fn evict(&self, machine: &Machine) {
-        self.0.evict(machine, Stall::Blocked, || true);
+        self.0.evict(machine, Allowance::Blocked, || true);
+        self.start_threads();
+    }
+
+    fn start_threads(&self) {
+        let pool = &self.0.shared.blocking;
+        while pool.is_short_of_threads() && pool.add_thread(&self.0.handle()).unwrap() {}
+    }
+
+    fn holds(&self, machine: &Arc<Machine>, index: usize) -> bool {
+        let ownership = self.0.procs.get(index).unwrap().status.ownership.lock();
+        (ownership.holder.as_ref()).is_some_and(|holder| Arc::ptr_eq(holder, machine))
+    }
+
+    /// As `race`, with the P that is still idle kept in a poll, which saves most interleavings.
+    fn race_with_none_idle(&self, part: impl FnOnce()) {
+        let (_, gate) = self.blocked(|| {}, async {});
+        race(part);
+        gate.open();
+    }
+
+    /// Returns only if two Ps have a thread each.
+    fn run_two_at_once(&self) {
+        let ((_, gate), done) = (self.blocked(|| {}, async {}), Gate::default());
+        self.spawn(done.opener());
+        done.pass();
+        gate.open();
+    }
+
+    /// Waits until `count` threads are left that have a P, want one back or are in a poll.
+    fn until_workers(&self, count: usize) {
+        until(|| self.0.shared.blocking.census().on_duty == count);
     }
 
     fn shut_down(&self) {
         self.0.begin_shutdown();
-        self.0.tear_down();
+        self.0.shared.threads.join_all();
     }
 }
 
@@ -106,12 +152,13 @@ impl Drop for Rig {
         if std::thread::panicking() {
             return;
         }
-        if !self.0.idle.is_closed() {
-            self.shut_down();
+        if !self.0.shutdown.has_begun() {
+            self.0.begin_shutdown();
         }
         self.0.shared.threads.join_all();
-        assert_eq!(self.0.aside.threads(), 0);
+        assert_eq!(self.0.aside.count(Allowance::Blocked), 0);
         assert_eq!(self.0.idle.searching(), 0);
+        assert_eq!(self.0.procs.in_use(), 0);
         assert_eq!(self.0.handle().metrics().num_alive_tasks(), 0);
     }
 }
@@ -122,7 +169,8 @@ fn lease_with_requests(requests: usize) {
         tenant.lend(Box::new(drops.token()));
         race(|| {
             let sysmon = spawn(move || {
-                let taken = (0..requests).filter_map(|_| landlord.repossess(Stall::Long, || true));
+                let taken =
+                    (0..requests).filter_map(|_| landlord.repossess(Allowance::Long, || true));
                 taken.map(Box::leak).map(|token| token.touch()).count()
             });
             let kept = (0..2).all(|_| match tenant.reclaim() {
@@ -131,7 +179,7 @@ fn lease_with_requests(requests: usize) {
                     tenant.lend(token);
                     true
                 }
-                Reclaimed::Taken(stall) => stall != Stall::Long,
+                Reclaimed::Taken(why) => why != Allowance::Long,
                 Reclaimed::NotLent => unreachable!(),
             });
             let taken = sysmon.join().unwrap();
@@ -192,7 +240,7 @@ fn a_notification_that_a_busy_worker_takes_is_passed_on() {
             rig.spawn(done.opener());
             done.pass();
         });
-        // Otherwise a P stays promised to a waiter that never hears of it.
+        // Otherwise a waiter has been called and never hears of it.
         until(|| rig.0.idle.procs() == 2);
     });
 }
@@ -200,14 +248,13 @@ fn a_notification_that_a_busy_worker_takes_is_passed_on() {
 #[test]
 fn an_event_with_no_free_proc_meets_a_worker_going_idle() {
     check(|| {
-        let (rig, done) = (Rig::with_spare(), Gate::default());
+        let (rig, done) = (Rig::new(1), Gate::default());
         let waker = rig.parked(&done);
         let (_, gate) = rig.blocked(|| {}, async {});
-        rig.0.post_waiters(1);
-        rig.settle();
+        rig.0.shared.driver.poller.make_ready(waker);
         race(|| {
             gate.open();
-            rig.0.shared.driver.poller.make_ready(waker);
+            Harvest::default().poll_for_others(&rig.0);
             done.pass();
         });
     });
@@ -256,7 +303,7 @@ fn a_handoff_meets_a_yield() {
 #[test]
 fn a_handoff_meets_a_nested_block_on() {
     check(|| {
-        let (rig, done) = (Rig::new(1), Gate::default());
+        let (rig, done) = (Rig::with_spare(), Gate::default());
         let open = done.opener();
         handoff_against(&rig, &done, async {
             crate::wait(crate::spawn(async {})).unwrap();
@@ -267,7 +314,7 @@ fn a_handoff_meets_a_nested_block_on() {
 
 #[test]
 fn a_handoff_carries_run_next_past_a_thief() {
-    check(|| {
+    check_large(|| {
         let (rig, done, drops) = (Rig::new(1), Gate::default(), Drops::default());
         let (queued, next) = (drops.token().held_through(async {}), done.opener());
         let spawn_both = || drop((crate::spawn(queued), crate::spawn(next)));
@@ -275,6 +322,7 @@ fn a_handoff_carries_run_next_past_a_thief() {
         race(|| {
             // The new P has nothing to do but steal.
             rig.0.set_procs(2);
+            rig.start_threads();
             rig.evict(&machine);
             done.pass();
         });
@@ -323,14 +371,107 @@ fn a_handoff_meets_a_resize() {
         let done = Gate::default();
         let next = done.opener();
         let (machine, gate) = rig.blocked(|| drop(crate::spawn(next)), async {});
-        let leaving = rig.0.procs.get(1).unwrap().status.holder.lock().clone();
-        assert!(Arc::ptr_eq(&leaving.unwrap(), &machine));
-        race(|| {
+        assert!(rig.holds(&machine, 1));
+        rig.race_with_none_idle(|| {
             rig.evict(&machine);
             rig.0.set_procs(1);
+        });
+        done.pass();
+        gate.open();
+    });
+}
+
+#[test]
+fn a_home_thread_meets_its_stand_in_going_idle() {
+    check(|| {
+        let rig = Rig::new(1);
+        let (home_gate, stand_in, gate) = rig.blocked_stand_in(|| {});
+        race(|| {
+            home_gate.open();
+            gate.open();
+            rig.until_workers(1);
+        });
+        assert!(!rig.holds(&stand_in, 0));
+    });
+}
+
+#[test]
+fn a_home_thread_meets_the_eviction_of_its_stand_in() {
+    check(|| {
+        let (rig, done) = (Rig::new(1), Gate::default());
+        let next = done.opener();
+        let (home_gate, stand_in, gate) = rig.blocked_stand_in(|| drop(crate::spawn(next)));
+        race(|| {
+            home_gate.open();
+            rig.evict(&stand_in);
             done.pass();
         });
         gate.open();
+        rig.until_workers(1);
+    });
+}
+
+#[test]
+fn a_retiring_proc_meets_growth() {
+    check(|| {
+        let rig = Rig::new(2);
+        let (machine, gate) = rig.blocked(|| {}, async {});
+        assert!(rig.holds(&machine, 1));
+        rig.0.set_procs(1);
+        settle();
+        rig.race_with_none_idle(|| {
+            gate.open();
+            rig.0.set_procs(2);
+            rig.start_threads();
+        });
+        rig.run_two_at_once();
+    });
+}
+
+#[test]
+fn a_stand_in_on_a_retiring_proc_meets_growth() {
+    check(|| {
+        let rig = Rig::new(2);
+        let (home_gate, stand_in, gate) = rig.blocked_stand_in(|| {});
+        assert!(rig.holds(&stand_in, 1));
+        rig.0.set_procs(1);
+        settle();
+        // No thread is started: the one that leaves is the pool's next.
+        rig.race_with_none_idle(|| {
+            gate.open();
+            rig.0.set_procs(2);
+        });
+        rig.run_two_at_once();
+        home_gate.open();
+    });
+}
+
+#[test]
+fn the_last_task_on_a_proc_meets_shutdown() {
+    check(|| {
+        let rig = Rig::new(1);
+        let (_, gate) = rig.blocked(|| {}, async {});
+        race(|| {
+            gate.open();
+            rig.0.begin_shutdown();
+        });
+    });
+}
+
+#[test]
+fn the_last_task_without_a_proc_meets_shutdown() {
+    check(|| {
+        let rig = Rig::new(1);
+        // Not on the home thread, which would take its P back and count the tasks again.
+        let (home_gate, stand_in, gate) = rig.blocked_stand_in(|| {});
+        home_gate.open();
+        settle();
+        rig.evict(&stand_in);
+        settle();
+        race(|| {
+            gate.open();
+            rig.0.begin_shutdown();
+        });
     });
 }
 
@@ -359,30 +500,32 @@ fn shutdown_drops_the_task_that_a_stuck_poll_waits_for() {
         let (rig, dropped) = (Rig::new(1), Gate::default());
         let gate = dropped.clone();
         let opens = crate::unwind::OnDrop(move || gate.open());
-        let (_, start) = rig.blocked(|| {}, async move {
+        let (machine, start) = rig.blocked(|| {}, async move {
             crate::spawn(async move { drop(opens) });
             dropped.pass();
         });
         race(|| {
             start.open();
-            rig.shut_down();
+            rig.0.begin_shutdown();
+            until(|| {
+                rig.evict(&machine);
+                rig.0.tally.handoffs_blocked.load(Relaxed) > 0 || rig.0.shutdown.has_ended()
+            });
         });
     });
 }
 
 #[test]
 fn shutdown_meets_a_remote_wake_and_spawn() {
-    check(|| {
+    check_large(|| {
         let rig = Rig::new(1);
         let (waker, handle) = (rig.parked(&Gate::default()), rig.0.handle());
-        rig.0.begin_shutdown();
-        rig.settle();
         let task = race(|| {
             let outsider = spawn(move || {
                 waker.wake();
                 handle.spawn(pending::<()>())
             });
-            rig.0.tear_down();
+            rig.0.begin_shutdown();
             outsider.join().unwrap()
         });
         drop(rig);
@@ -394,10 +537,11 @@ fn shutdown_meets_a_remote_wake_and_spawn() {
 fn shutdown_reaches_both_waiters() {
     check_large(|| {
         let rig = Rig::new(2);
-        let waker = rig.parked(&Gate::default());
+        // With no task alive, shutdown ends while both still wait.
+        let waker = Waker::noop().clone();
         // Sysmon posts the second one when it dozes.
         rig.0.post_waiters(2);
-        rig.settle();
+        settle();
         race(|| {
             rig.0.shared.driver.poller.make_ready(waker);
             rig.shut_down();
@@ -414,17 +558,59 @@ fn a_thread_that_retires_meets_a_handoff() {
             ..kit::config()
         });
         let done = Gate::default();
-        let (surplus, first) = rig.blocked(|| {}, async {});
-        rig.evict(&surplus);
         let next = done.opener();
-        let (machine, second) = rig.blocked(|| drop(crate::spawn(next)), async {});
+        let (machine, gate) = rig.blocked(|| drop(crate::spawn(next)), async {});
         race(|| {
-            first.open();
+            rig.0.shared.blocking.keep_a_spare(&rig.0.handle());
             loom::thread::yield_now();
             rig.evict(&machine);
             done.pass();
         });
-        second.open();
+        gate.open();
+    });
+}
+
+/// Sysmon dozes off as `need_it` runs, and must be awake afterwards.
+fn doze_during(rig: &Rig, need_it: impl FnOnce()) {
+    let scheduler = Arc::clone(&rig.0);
+    scheduler.post_waiters(usize::MAX);
+    settle();
+    race(|| {
+        let sysmon = spawn(move || {
+            if scheduler.try_doze() {
+                scheduler.vigil.doze(None);
+            }
+        });
+        need_it();
+        sysmon.join().unwrap();
+    });
+}
+
+#[test]
+fn dozing_meets_a_job_that_needs_a_thread() {
+    check(|| {
+        let rig = Rig::new(1);
+        let handle = rig.0.handle();
+        // One is left over whenever sysmon starts a thread before it has been named.
+        rig.0.shared.blocking.name_a_thread(&handle);
+        doze_during(&rig, || drop(handle.spawn_blocking(|| {})));
+    });
+}
+
+#[test]
+fn dozing_meets_the_last_waiter_leaving_the_poller() {
+    check_large(|| {
+        let (rig, gates) = (Rig::new(2), [Gate::default(), Gate::default()]);
+        let wakers = gates
+            .clone()
+            .map(|gate| rig.parked_before(move || gate.pass()));
+        doze_during(&rig, || {
+            for waker in wakers {
+                rig.0.shared.driver.poller.make_ready(waker);
+                loom::thread::yield_now();
+            }
+        });
+        gates.iter().for_each(Gate::open);
     });
 }
 
@@ -432,24 +618,10 @@ fn a_thread_that_retires_meets_a_handoff() {
 /// the waker of a task that will run `poll`.
 fn dozing_against(poll: fn(Gate), hold_up: fn(&Rig, Waker)) {
     check(move || {
-        let (rig, gate, flag) = (Rig::with_spare(), Gate::default(), Flag::default());
-        let (scheduler, waiting, held) = (Arc::clone(&rig.0), flag.wait(), gate.clone());
-        rig.spawn(async move {
-            waiting.await;
-            poll(held);
-        });
-        until(|| flag.is_awaited());
-        rig.0.post_waiters(usize::MAX);
-        rig.settle();
-        race(|| {
-            let sysmon = spawn(move || {
-                if scheduler.try_doze() {
-                    scheduler.vigil.bell.receive(None);
-                }
-            });
-            hold_up(&rig, flag.set());
-            sysmon.join().unwrap();
-        });
+        let (rig, gate) = (Rig::new(1), Gate::default());
+        let held = gate.clone();
+        let waker = rig.parked_before(move || poll(held));
+        doze_during(&rig, || hold_up(&rig, waker));
         gate.open();
     });
 }
