@@ -1,9 +1,8 @@
 //! Traits for asynchronous byte streams, and the tools that work on any of them.
 //!
-//! Sockets, files, pipes and child processes implement the same four traits, so code written
-//! against them works with all of these, and with `&[u8]`, `Vec<u8>` and
-//! [`Cursor`](std::io::Cursor) in tests. Implement the traits in the first column, and import those
-//! in the second to call them.
+//! Code that is written against these traits works with sockets, files and pipes alike, and with
+//! `&[u8]`, `Vec<u8>` and [`Cursor`](std::io::Cursor) in tests. Implement the traits in the first
+//! column, and import those in the second to call them.
 //!
 //! | To implement | To call | For |
 //! |---|---|---|
@@ -17,7 +16,10 @@
 //!
 //! # #[unstall::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! async fn send_frame(to: &mut (impl AsyncWrite + Unpin), body: &[u8]) -> io::Result<()> {
+//! async fn send_frame(
+//!     to: &mut (impl AsyncWrite + Unpin),
+//!     body: &[u8],
+//! ) -> io::Result<()> {
 //!     to.write_u32(body.len() as u32).await?;
 //!     to.write_all(body).await?;
 //!     to.flush().await
@@ -38,8 +40,8 @@
 //!   until they are done.
 //! - A destructor cannot wait, so dropping a [`BufWriter`] discards what it holds. Flush it first.
 //! - `select!` and `timeout` drop a future that has not finished. If it had already moved some
-//!   bytes, the stream is left in the middle of a message. Each method says under "Cancel safety"
-//!   whether that can happen.
+//!   bytes, the stream is left in the middle of a message. Each method's documentation says whether
+//!   that can happen.
 //! - `read_to_end` and `read_line` buffer as much as the peer sends. Bound them with
 //!   [`take`](AsyncReadExt::take).
 

@@ -112,7 +112,10 @@ pub trait AsyncBufRead: AsyncRead {
 ///         Poll::Ready(Ok(buf.len()))
 ///     }
 ///
-///     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+///     fn poll_flush(
+///         self: Pin<&mut Self>,
+///         _: &mut Context<'_>,
+///     ) -> Poll<io::Result<()>> {
 ///         Poll::Ready(Ok(()))
 ///     }
 ///

@@ -56,7 +56,9 @@ macro_rules! join {
 ///
 /// # #[unstall::main]
 /// # async fn main() {
-/// let both = unstall::try_join!(async { "1".parse::<u8>() }, async { "2".parse::<u8>() });
+/// let both = unstall::try_join!(async { "1".parse::<u8>() }, async {
+///     "2".parse::<u8>()
+/// });
 /// assert_eq!(both, Ok((1, 2)));
 ///
 /// let never = future::pending::<Result<(), &str>>();

@@ -69,12 +69,12 @@ macro_rules! halves {
             shutdown_on_drop: bool,
         }
 
-        /// The halves given to `reunite` are from different streams. Here they are again.
+        /// The halves given to `reunite` are from different streams. This gives them back.
         #[derive(Debug)]
         pub struct ReuniteError(pub OwnedReadHalf, pub OwnedWriteHalf);
 
         impl $name {
-            /// Borrows the stream as two halves that can be used at the same time. It costs nothing.
+            /// Borrows the stream as two halves that can be used at once, without allocating.
             pub fn split(&mut self) -> (ReadHalf<'_>, WriteHalf<'_>) {
                 (ReadHalf(self), WriteHalf(self))
             }

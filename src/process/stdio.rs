@@ -20,8 +20,10 @@ use crate::io::traits::forward;
 ///
 /// # #[unstall::main]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let mut child =
-///     Command::new("grep").args(["-q", "needle"]).stdin(Stdio::piped()).spawn()?;
+/// let mut child = Command::new("grep")
+///     .args(["-q", "needle"])
+///     .stdin(Stdio::piped())
+///     .spawn()?;
 /// let mut stdin = child.stdin.take().unwrap();
 /// stdin.write_all(b"hay needle hay\n").await?;
 /// drop(stdin);
@@ -43,7 +45,8 @@ pub struct ChildStdin(Pipe);
 ///
 /// # #[unstall::main]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let mut child = Command::new("echo").arg("ready").stdout(Stdio::piped()).spawn()?;
+/// let mut child =
+///     Command::new("echo").arg("ready").stdout(Stdio::piped()).spawn()?;
 /// let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
 /// assert_eq!(lines.next_line().await?.as_deref(), Some("ready"));
 /// child.wait().await?;
@@ -64,8 +67,10 @@ pub struct ChildStdout(Pipe);
 ///
 /// # #[unstall::main]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let mut child =
-///     Command::new("sh").args(["-c", "echo oops >&2"]).stderr(Stdio::piped()).spawn()?;
+/// let mut child = Command::new("sh")
+///     .args(["-c", "echo oops >&2"])
+///     .stderr(Stdio::piped())
+///     .spawn()?;
 /// let mut text = String::new();
 /// child.stderr.take().unwrap().read_to_string(&mut text).await?;
 /// assert_eq!(text, "oops\n");

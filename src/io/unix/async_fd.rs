@@ -34,7 +34,8 @@ const DUPLEX: Interest = Interest::READABLE.add(Interest::WRITABLE);
 ///
 /// theirs.send(b"event")?;
 /// let mut buf = [0; 16];
-/// let len = ours.async_io(Interest::READABLE, |socket| socket.recv(&mut buf)).await?;
+/// let len =
+///     ours.async_io(Interest::READABLE, |socket| socket.recv(&mut buf)).await?;
 /// assert_eq!(&buf[..len], b"event");
 /// # Ok(()) }
 /// ```

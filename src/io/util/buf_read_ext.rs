@@ -346,7 +346,9 @@ pin_project! {
     ///     let mut lines = BufReader::new(far).lines();
     ///
     ///     near.write_all(b"hal").await?;
-    ///     assert!(time::timeout(Duration::from_secs(1), lines.next_line()).await.is_err());
+    ///     assert!(
+    ///         time::timeout(Duration::from_secs(1), lines.next_line()).await.is_err()
+    ///     );
     ///
     ///     near.write_all(b"ves\r\n").await?;
     ///     assert_eq!(lines.next_line().await?.as_deref(), Some("halves"));

@@ -92,8 +92,9 @@ where
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let (mut client, mut front) = io::duplex(64);
 /// let (mut back, mut server) = io::duplex(64);
-/// let proxy =
-///     unstall::spawn(async move { io::copy_bidirectional(&mut front, &mut back).await });
+/// let proxy = unstall::spawn(async move {
+///     io::copy_bidirectional(&mut front, &mut back).await
+/// });
 ///
 /// client.write_u32(7).await?;
 /// client.shutdown().await?;
@@ -274,7 +275,7 @@ struct Buffer {
 }
 
 impl Buffer {
-    /// The misfits after which the size changes.
+    /// The size changes after this many reads in a row have suggested the other one.
     const PATIENCE: u8 = 4;
 
     fn elastic() -> Self {

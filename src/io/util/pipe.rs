@@ -204,7 +204,7 @@ trait Ends {
         mut attempt: impl FnMut(&mut SimplexStream) -> Option<T>,
     ) -> Poll<T> {
         let budget = ready!(coop::poll_proceed(cx));
-        // Ours on the way in, and the one that it replaced on the way out.
+        // Holds our waker until it is stored, and then the old one, to be dropped outside the lock.
         let mut waker = None;
         loop {
             let step = self.with(side, |pipe| {

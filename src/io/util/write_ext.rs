@@ -188,6 +188,10 @@ pub trait AsyncWriteExt: AsyncWrite {
     ///
     /// On a socket, reading still works afterwards.
     ///
+    /// # Cancel safety
+    ///
+    /// That depends on the writer. After a cancellation, call it again and write nothing more.
+    ///
     /// ```
     /// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
     ///

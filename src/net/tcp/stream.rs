@@ -71,8 +71,8 @@ impl TcpStream {
     /// Connects to each address of `addr` in turn until one answers. If none does, the error is
     /// that of the last. To set options first, start from a [`TcpSocket`].
     ///
-    /// It has no time limit but the kernel's, which is about two minutes for each address on Linux.
-    /// Put a `timeout` around it.
+    /// It has no time limit but the kernel's, which on Linux is about two minutes for each address
+    /// by default. Put a `timeout` around it.
     ///
     /// # Errors
     ///
