@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 	"log"
 	"net"
@@ -33,6 +34,7 @@ var workloads = map[string]func(size int){
 	"scale/connections":    smallEcho,
 	"hyper/healthy":        func(int) { serveHTTP(false) },
 	"hyper/blocking":       func(int) { serveHTTP(true) },
+	"overload/sweep":       computeServer,
 	"tail/nothing":         smallEcho,
 	"tail/block-40ms":      beside(func() { block(40) }),
 	"tail/block-3ms":       beside(func() { block(3) }),
@@ -159,6 +161,35 @@ func echoConnection(connection net.Conn, bufferBytes int) {
 			_, err = connection.Write(buffer[:length])
 		}
 		if err != nil {
+			return
+		}
+	}
+}
+
+func computeServer(int) {
+	listener, port := listen()
+	go func() {
+		for {
+			go computeConnection(must(listener.Accept()))
+		}
+	}()
+	serve(port)
+}
+
+// computeConnection answers the requests that harness/src/request.rs describes.
+func computeConnection(connection net.Conn) {
+	defer connection.Close()
+	request, served := make([]byte, 16), make([]byte, 1)
+	for {
+		if _, err := io.ReadFull(connection, request); err != nil {
+			return
+		}
+		served[0] = 0
+		if uint64(time.Now().UnixNano()) <= binary.LittleEndian.Uint64(request) {
+			draw(params["steps"] * int(binary.LittleEndian.Uint64(request[8:])) / 1000)
+			served[0] = 1
+		}
+		if _, err := connection.Write(served); err != nil {
 			return
 		}
 	}

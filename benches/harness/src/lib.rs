@@ -10,14 +10,20 @@
 //! | `NAME [key=value]...` | `figures X Y...`, one number per metric, or what [`serve`] prints |
 
 mod gates;
+pub mod mix;
 mod params;
+mod random;
+mod request;
 mod server;
 mod spec;
+pub mod stats;
 pub mod sys;
 pub mod work;
 
 pub use gates::{Gates, Latch};
 pub use params::{PADDINGS, Params, Stopwatch};
+pub use random::Random;
+pub use request::Request;
 pub use server::{MESSAGE_BYTES, Usage, listen, metrics, serve};
 pub use spec::{Figures, Kind, Load, Metric, Spec, Target, Uses, Workload};
 

@@ -20,12 +20,16 @@ pub mod metrics {
     pub const USER_TIME: &str = "user ns/request";
     /// Time that the misbehaving tasks got to block or compute for, summed.
     pub const OFFENDER_WORK: &str = "offenders' ms/s";
-    /// The median of the p99s of several windows. Only from `Load::Paced`, like the next two.
+    /// The median of the p99s of several windows. Only from `Load::Paced`, like `WORST`.
     pub const P99: &str = "p99 ms";
-    /// The p99 of all requests.
+    /// The p99 of all requests that were served.
     pub const WHOLE_RUN_P99: &str = "whole-run p99 ms";
     /// The slowest request.
     pub const WORST: &str = "worst ms";
+    /// The highest mean latency of any connection, over the mean of all. Only from `Load::Compute`.
+    pub const UNFAIRNESS: &str = "worst connection / mean";
+    /// Requests served before their deadline. Only from `Load::Offered`.
+    pub const GOODPUT: &str = "in time/s";
 }
 
 /// A non-blocking loopback listener, with the same long backlog for every contender, and its port.

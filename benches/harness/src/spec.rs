@@ -77,6 +77,16 @@ pub enum Load {
         /// How long requests flow before they count, from the moment the server listens.
         settle_millis: u64,
     },
+    /// `size` connections, each with one [`Request`](crate::Request) in flight.
+    Compute {
+        /// The work that each asks for.
+        micros: u64,
+    },
+    /// [`Request`](crate::Request)s that expire, at `size` percent of what the Ps can compute.
+    Offered {
+        /// The work that each asks for.
+        micros: u64,
+    },
 }
 
 /// Everything about a workload but its code. [`Workload`]'s methods explain the fields.
@@ -93,6 +103,8 @@ pub struct Spec {
     pub load: Option<Load>,
     pub keep_cpus_awake: bool,
     pub timeline: bool,
+    #[serde(default)]
+    pub only_by_name: bool,
 }
 
 /// What a workload returns: one number per metric, in order.
@@ -131,6 +143,7 @@ impl Workload {
             load: None,
             keep_cpus_awake: false,
             timeline: false,
+            only_by_name: false,
         };
         let run = Box::new(move |params| run(params).into());
         Self { spec, run }
@@ -186,6 +199,12 @@ impl Workload {
     /// Keeps every CPU from halting, as any measurement of latency on a virtual machine must.
     pub fn keep_cpus_awake(mut self) -> Self {
         self.spec.keep_cpus_awake = true;
+        self
+    }
+
+    /// Runs only when a filter gives its whole name.
+    pub fn only_by_name(mut self) -> Self {
+        self.spec.only_by_name = true;
         self
     }
 

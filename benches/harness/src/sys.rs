@@ -1,10 +1,14 @@
 //! What the benchmarks ask of Linux: identity, limits and accounting.
 
+use nix::errno::Errno;
+use nix::fcntl::{Flock, FlockArg};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, raise};
 use nix::sys::time::TimeValLike;
 use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 /// The user and group `nobody`.
@@ -60,8 +64,36 @@ pub fn switches_of_other_threads() -> i64 {
 
 /// Resident bytes of heap and stack, counted page by page.
 pub fn resident_bytes() -> f64 {
-    let rollup = std::fs::read_to_string("/proc/self/smaps_rollup").expect("procfs");
-    let line = rollup.lines().find_map(|l| l.strip_prefix("Anonymous:"));
+    bytes_in("/proc/self/smaps_rollup", "Anonymous:")
+}
+
+/// The most that the process has had resident, in MB.
+pub fn peak_megabytes() -> f64 {
+    bytes_in("/proc/self/status", "VmHWM:") / 1e6
+}
+
+fn bytes_in(path: &str, key: &str) -> f64 {
+    let text = std::fs::read_to_string(path).expect("procfs");
+    let line = text.lines().find_map(|l| l.strip_prefix(key));
     let kib = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<f64>().ok());
-    kib.expect("an Anonymous line in smaps_rollup") * 1024.0
+    kib.unwrap_or_else(|| panic!("no {key} in {path}")) * 1024.0
+}
+
+/// The reading and writing ends of a blocking pipe.
+pub fn pipe() -> (File, File) {
+    let (reader, writer) = nix::unistd::pipe().expect("pipe");
+    (reader.into(), writer.into())
+}
+
+/// Opens `file` again, even if it has been removed. The two handles' locks exclude each other.
+pub fn reopen(file: &File) -> File {
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).expect("cannot open the file again")
+}
+
+/// Locks `file` until the guard is dropped, or gives it back if another handle has the lock.
+pub fn try_lock(file: File) -> Result<Flock<File>, File> {
+    Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|(file, error)| {
+        assert_eq!(error, Errno::EWOULDBLOCK);
+        file
+    })
 }

@@ -44,6 +44,11 @@ pub fn compute_micros(micros: u64) {
     draw(steps_per_milli() * micros / 1000);
 }
 
+/// How many jobs of `micros` each can be computed in a second on `procs` CPUs.
+pub fn capacity(procs: usize, micros: u64) -> f64 {
+    procs as f64 * 1e6 / micros as f64
+}
+
 /// Computes, and counts it as an offender's progress.
 pub fn compute(millis: u64) {
     for _ in 0..millis {

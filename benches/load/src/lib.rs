@@ -1,5 +1,6 @@
 //! The clients of the server workloads. Every contender gets the same one, on loopback.
 
+mod compute;
 mod paced;
 mod saturate;
 mod sys;
@@ -8,7 +9,7 @@ mod wrk;
 pub use sys::Spinners;
 
 use anyhow::Result;
-use harness::Load;
+use harness::{Load, work};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
@@ -30,8 +31,15 @@ pub struct Outcome {
     pub timeline: Vec<(f64, f64)>,
 }
 
-/// Loads the server at `port` and measures for `duration`.
-pub fn run(load: Load, port: u16, size: usize, duration: Duration, mark: Mark) -> Result<Outcome> {
+/// Loads the server at `port`, which has `procs` Ps, and measures for `duration`.
+pub fn run(
+    load: Load,
+    port: u16,
+    procs: usize,
+    size: usize,
+    duration: Duration,
+    mark: Mark,
+) -> Result<Outcome> {
     let server = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     let mut saturate = |peer| saturate::run(peer, server, size, duration, mark);
     match load {
@@ -39,6 +47,11 @@ pub fn run(load: Load, port: u16, size: usize, duration: Duration, mark: Mark) -
         Load::Churn => saturate(saturate::Mode::Churn),
         Load::Udp => saturate(saturate::Mode::Udp),
         Load::Wrk => wrk::run(server, size, duration, mark),
+        Load::Compute { micros } => compute::closed_loop(server, micros, size, duration, mark),
+        Load::Offered { micros } => {
+            let rate = work::capacity(procs, micros) * size as f64 / 100.0;
+            compute::open_loop(server, micros, rate, duration, mark)
+        }
         Load::Paced {
             rate,
             settle_millis,

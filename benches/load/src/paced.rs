@@ -5,6 +5,7 @@
 use crate::sys::Readable;
 use crate::{Mark, Outcome, PATIENCE, connect};
 use anyhow::{Result, ensure};
+use harness::stats::percentile;
 use harness::{MESSAGE_BYTES, metrics};
 use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
@@ -112,13 +113,6 @@ fn summarise(latencies: &[f64], rate: usize) -> Outcome {
             .map(|(n, point)| ((n * per_point) as f64 / rate as f64, percentile(point, 100)))
             .collect(),
     }
-}
-
-/// By nearest rank.
-fn percentile(values: &[f64], percent: usize) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[(sorted.len() * percent).div_ceil(100) - 1]
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
-//! The SVG charts: one of each group against tokio, and one of latency during a stall.
+//! The SVG charts: each group against tokio, latency during a stall, and a sweep of offered load.
 
 use crate::binaries::Build;
 use crate::contenders::{Contender, Role};
 use crate::results::{Case, Results};
 use crate::table::{count_of_ps, times};
 use anyhow::Result;
-use harness::Target;
+use harness::{Load, Request, Target};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
@@ -15,6 +15,7 @@ const WIDTH: u32 = 900;
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(40, 40, 40);
 const GRID: RGBColor = RGBColor(225, 225, 225);
+const UNSTALL: Key = ("unstall", RGBColor(0, 114, 178));
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
@@ -25,15 +26,20 @@ pub fn draw(results: &Results, out: &Path) -> Result<()> {
         for case in cases.iter().filter(|case| case.spec.timeline) {
             stall(case, &out.join(format!("stall-{procs}p.svg")))?;
         }
+        let offered = |case: &&Case| matches!(case.spec.load, Some(Load::Offered { .. }));
+        let points: Vec<&Case> = cases.iter().filter(offered).collect();
+        if !points.is_empty() {
+            sweep(&points, &out.join(format!("sweep-{procs}p.svg")))?;
+        }
     }
     Ok(())
 }
 
 /// A name and colour, from a palette that the colour-blind can tell apart.
-fn key(contender: &Contender) -> (&'static str, RGBColor) {
+fn key(contender: &Contender) -> Key {
     match (contender.role, contender.build) {
         (Role::VariantOf(_), _) => ("variant", RGBColor(190, 190, 190)),
-        (_, Build::Unstall) => ("unstall", RGBColor(0, 114, 178)),
+        (_, Build::Unstall) => UNSTALL,
         (_, Build::Facade) => ("facade", RGBColor(86, 180, 233)),
         (_, Build::Tokio) => ("tokio", RGBColor(213, 94, 0)),
         (Role::Tokio, _) => ("tokio, tuned", RGBColor(230, 159, 0)),
@@ -51,19 +57,25 @@ fn text(size: u32, align: HPos) -> TextStyle<'static> {
         .pos(Pos::new(align, VPos::Center))
 }
 
-/// A white page with a title and a row of keys. Returns the space below them.
-fn page<'a>(path: &'a Path, height: u32, title: &str, cases: &[&Case]) -> Result<Area<'a>> {
-    let page = SVGBackend::new(path, (WIDTH, height)).into_drawing_area();
-    page.fill(&WHITE)?;
-    page.draw_text(title, &text(21, HPos::Left), (20, 24))?;
+type Key = (&'static str, RGBColor);
+
+fn keys_in(cases: &[&Case]) -> Vec<Key> {
     let mut keys = Vec::new();
     for entry in cases.iter().flat_map(|case| &case.entries) {
         if !keys.contains(&key(&entry.contender)) {
             keys.push(key(&entry.contender));
         }
     }
+    keys
+}
+
+/// A white page with a title and a row of keys. Returns the space below them.
+fn page<'a>(path: &'a Path, height: u32, title: &str, keys: &[Key]) -> Result<Area<'a>> {
+    let page = SVGBackend::new(path, (WIDTH, height)).into_drawing_area();
+    page.fill(&WHITE)?;
+    page.draw_text(title, &text(21, HPos::Left), (20, 24))?;
     let mut x = 26;
-    for (name, colour) in keys {
+    for &(name, colour) in keys {
         page.draw(&Circle::new((x, 54), 6, colour.filled()))?;
         page.draw_text(name, &text(17, HPos::Left), (x + 11, 54))?;
         x += 42 + 7 * name.len() as i32;
@@ -112,7 +124,12 @@ fn against_tokio(cases: &[Case], title: &str, path: &Path) -> Result<()> {
     let ticks = ticks.filter(|tick| (low..high).contains(tick)).collect();
 
     let charted: Vec<&Case> = rows.iter().map(|row| row.0).collect();
-    let area = page(path, 135 + 28 * rows.len() as u32, title, &charted)?;
+    let area = page(
+        path,
+        135 + 28 * rows.len() as u32,
+        title,
+        &keys_in(&charted),
+    )?;
     let bottom = -(rows.len() as f64);
     let mut chart = ChartBuilder::on(&area)
         .x_label_area_size(50)
@@ -162,7 +179,7 @@ fn stall(case: &Case, path: &Path) -> Result<()> {
         "Echo latency at 2,000 requests/s on {}",
         count_of_ps(case.procs)
     );
-    let area = page(path, 420, &title, &[case])?;
+    let area = page(path, 420, &title, &keys_in(&[case]))?;
     let mut chart = ChartBuilder::on(&area)
         .x_label_area_size(46)
         .y_label_area_size(90)
@@ -197,6 +214,70 @@ fn stall(case: &Case, path: &Path) -> Result<()> {
             line,
             key(&entry.contender).1.stroke_width(2),
         ))?;
+    }
+    Ok(area.present()?)
+}
+
+/// Goodput and p99 against offered load, side by side. Each case is one load.
+fn sweep(cases: &[&Case], path: &Path) -> Result<()> {
+    let Some(Load::Offered { micros }) = cases[0].spec.load else {
+        return Ok(());
+    };
+    let has_native = keys_in(cases).contains(&UNSTALL);
+    let key = |contender: &Contender| match (contender.role, contender.build) {
+        (Role::Subject, Build::Facade) if !has_native => UNSTALL,
+        _ => key(contender),
+    };
+    let entries = &cases[0].entries;
+    let keys: Vec<Key> = entries.iter().map(|entry| key(&entry.contender)).collect();
+    let title = format!(
+        "Requests that compute for {} ms on {}, shed after waiting {} ms",
+        micros as f64 / 1e3,
+        count_of_ps(cases[0].procs),
+        Request::SHED_AFTER.as_millis(),
+    );
+    let area = page(path, 420, &title, &keys)?;
+    let captions = [
+        format!(
+            "Answers a second within {} ms",
+            Request::DEADLINE.as_millis()
+        ),
+        "p99 of requests served, in ms".into(),
+    ];
+    for (metric, panel) in area.split_evenly((1, 2)).iter().enumerate() {
+        let line = |index: usize| -> Vec<(f64, f64)> {
+            let point = |case: &&Case| {
+                Some((
+                    case.size as f64 / 100.0,
+                    case.entries[index].median(metric)?,
+                ))
+            };
+            cases.iter().filter_map(point).collect()
+        };
+        let points = (0..keys.len()).flat_map(line);
+        let (end, high) = points.fold((1.0, 1.0), |(end, high), (x, y)| (x.max(end), y.max(high)));
+        let mut chart = ChartBuilder::on(panel)
+            .caption(&captions[metric], (FONT, 18, &INK))
+            .margin_left(10)
+            .x_label_area_size(46)
+            .y_label_area_size(50)
+            .build_cartesian_2d(0.0..end * 1.03, 0.0..high * 1.1)?;
+        chart
+            .configure_mesh()
+            .x_labels(5)
+            .y_labels(8)
+            .bold_line_style(GRID)
+            .light_line_style(TRANSPARENT)
+            .label_style((FONT, 16, &INK))
+            .x_label_formatter(&|&load| times(load))
+            .y_label_formatter(&|figure| format!("{figure:.0}"))
+            .x_desc("Offered load, as a multiple of capacity")
+            .draw()?;
+        for (index, (_, colour)) in keys.iter().enumerate().rev() {
+            chart.draw_series(LineSeries::new(line(index), colour.stroke_width(2)))?;
+            let dot = |point| Circle::new(point, 4, colour.filled());
+            chart.draw_series(line(index).into_iter().map(dot))?;
+        }
     }
     Ok(area.present()?)
 }

@@ -4,6 +4,7 @@ mod binaries;
 mod charts;
 mod contenders;
 mod measure;
+mod mixed;
 mod options;
 mod plan;
 mod results;
@@ -30,6 +31,9 @@ fn main() -> ExitCode {
 
 fn run(options: Options) -> Result<()> {
     let out = (options.out.clone()).unwrap_or_else(|| options.root.join("results"));
+    if !options.seeds.is_empty() {
+        return mixed::run(options, &out);
+    }
     let saved = out.join("samples.json");
     let results: Results = if options.redraw {
         serde_json::from_slice(&fs::read(&saved).with_context(|| saved.display().to_string())?)?

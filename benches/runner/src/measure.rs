@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 const STAGGER: Duration = Duration::from_millis(300);
 
 /// The share of one CPU that others may take before a case is marked as disturbed.
-const DISTURBANCE: f64 = 0.15;
+pub const DISTURBANCE: f64 = 0.15;
 
 pub fn run(options: &Options, mut cases: Vec<Case>, log: &Path) -> Result<Results> {
     let log = File::create(log)?;
@@ -125,7 +125,7 @@ fn side_by_side(options: &Options, cases: &mut [&mut Case], log: &File) {
         .for_each(|(entry, sample)| record(entry, sample));
 }
 
-fn record(entry: &mut Entry, sample: Result<Sample>) {
+pub fn record(entry: &mut Entry, sample: Result<Sample>) {
     match sample {
         Ok(Sample { figures, timeline }) => {
             entry.samples.push(figures);
@@ -135,7 +135,7 @@ fn record(entry: &mut Entry, sample: Result<Sample>) {
     }
 }
 
-fn conditions(took: Duration) -> Result<String> {
+pub fn conditions(took: Duration) -> Result<String> {
     let mut setting = sys::machine()?;
     for (program, args) in [("rustc", &["--version"][..]), ("go", &["env", "GOVERSION"])] {
         if let Ok(version) = Command::new(program).args(args).output() {

@@ -1,6 +1,7 @@
 //! The command line.
 
 use clap::builder::RangedU64ValueParser;
+use std::ops::Range;
 use std::path::PathBuf;
 
 /// Runs each workload against its peers, a fresh process for each sample, and reports medians.
@@ -27,6 +28,10 @@ pub struct Options {
     /// How long each sample measures, in place of each workload's own time
     #[arg(long, value_parser = positive())]
     pub millis: Option<usize>,
+    /// Runs the mixed workloads of these seeds, such as 0..200 or 7,19, and reports the worst
+    #[arg(long, value_delimiter = ',', value_parser = seeds)]
+    #[arg(conflicts_with_all = ["filters", "sizes", "micro", "redraw"])]
+    pub seeds: Vec<Range<usize>>,
     /// Only the micro workloads
     #[arg(long)]
     pub micro: bool,
@@ -58,4 +63,15 @@ pub struct Options {
 
 fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..)
+}
+
+fn seeds(text: &str) -> anyhow::Result<Range<usize>> {
+    let range = match text.split_once("..") {
+        Some((start, end)) => start.parse()?..end.parse()?,
+        None => text
+            .parse()
+            .map(|seed: usize| seed..seed.saturating_add(1))?,
+    };
+    anyhow::ensure!(!range.is_empty(), "the range has no seed");
+    Ok(range)
 }

@@ -138,6 +138,7 @@ fn describe(
     specs.retain(|spec| {
         options.filters.is_empty() || options.filters.iter().any(|f| chooses(f, spec))
     });
+    specs.retain(|spec| !spec.only_by_name || options.filters.contains(&spec.name));
     specs.retain(|spec| !options.micro || spec.kind == Kind::Micro);
     let needs_wrk = |spec: &Spec| matches!(spec.load, Some(Load::Wrk));
     if specs.iter().any(needs_wrk) && Command::new("wrk").arg("--version").output().is_err() {

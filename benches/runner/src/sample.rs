@@ -81,9 +81,14 @@ fn load_server(
         .stdin
         .as_mut()
         .context("no pipe to the server")?;
-    let outcome = load::run(load, port as u16, case.size, duration, &mut || {
-        input.write_all(b"\n")
-    })?;
+    let outcome = load::run(
+        load,
+        port as u16,
+        case.procs,
+        case.size,
+        duration,
+        &mut || input.write_all(b"\n"),
+    )?;
     let (before, after): ([f64; 4], [f64; 4]) =
         (server.read_array("usage")?, server.read_array("usage")?);
     let [wall, cpu, user, offender_millis] =

@@ -140,7 +140,7 @@ pub fn times(ratio: f64) -> String {
 }
 
 /// At least three significant digits.
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let decimals = match value.abs() {
         0.0 | 100.0.. => 0,
         10.0.. => 1,
@@ -150,7 +150,7 @@ fn number(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-fn markdown(rows: &[Vec<String>]) -> String {
+pub fn markdown(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter()
             .map(|row| row[column].chars().count())
