@@ -22,9 +22,13 @@
 mod bridge;
 #[cfg(any(feature = "net", feature = "process"))]
 mod evented;
+#[cfg(feature = "rt")]
+mod runtime;
 
 #[cfg(feature = "futures-io")]
 pub mod compat;
+#[cfg(feature = "rt")]
+pub mod diagnostics;
 #[cfg(feature = "fs")]
 pub mod fs;
 pub mod io;
@@ -44,11 +48,11 @@ pub mod task;
 pub mod time;
 
 #[cfg(feature = "rt")]
-pub use unstall_executor::diagnostics;
+pub use runtime::{Builder, Executor};
 #[cfg(feature = "rt")]
 pub use unstall_executor::{
-    BuildError, Builder, EnterGuard, Executor, ExecutorId, Handle, LocalExecutor, RuntimeFlavor,
-    RuntimeMetrics, TryCurrentError, is_shutdown_error, spawn, worker_index,
+    BuildError, EnterGuard, ExecutorId, Handle, LocalExecutor, RuntimeFlavor, RuntimeMetrics,
+    TryCurrentError, is_shutdown_error, spawn, worker_index,
 };
 
 /// Makes an `async fn` a plain function that starts an [`Executor`] and runs the body on it.

@@ -1,52 +1,64 @@
-//! An executor's settings, once checked.
+//! An executor's settings and identity.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{error, fmt, io};
 
-use unstall_netpoll::ClockMode;
+use unstall_os::CpuCounter;
 
-use crate::handle::RuntimeFlavor;
-use crate::{diagnostics, settings, upkeep};
-
-pub(crate) const MAX_PROCS: usize = 1024;
+/// The most workers that an executor can have.
+pub const MAX_PROCS: usize = 1024;
 pub(crate) const THREAD_NAME: &str = "unstall-worker";
 
 pub(crate) type Hook = Arc<dyn Fn() + Send + Sync>;
 
-/// The builder documents each field.
+/// What an executor is built from.
 #[derive(Clone)]
-pub(crate) struct Config {
-    pub(crate) name: Option<String>,
-    pub(crate) procs: usize,
-    pub(crate) handoff: bool,
-    pub(crate) max_blocked_threads: usize,
-    pub(crate) max_blocking_threads: usize,
-    pub(crate) keep_alive: Duration,
-    pub(crate) stack_size: Option<usize>,
-    pub(crate) thread_name: Option<Arc<dyn Fn() -> String + Send + Sync>>,
-    pub(crate) on_start: Option<Hook>,
-    pub(crate) on_stop: Option<Hook>,
-    pub(crate) on_park: Option<Hook>,
-    pub(crate) on_unpark: Option<Hook>,
-    pub(crate) global_queue_interval: u32,
-    /// Whether slow polls shorten that interval. They leave alone one that the user chose.
-    pub(crate) paces_global_queue: bool,
-    pub(crate) event_interval: u32,
-    pub(crate) events_per_wait: usize,
-    pub(crate) events_per_busy_poll: Option<usize>,
-    pub(crate) io: bool,
-    pub(crate) time: bool,
-    pub(crate) clock: ClockMode,
-    pub(crate) chaos: Option<u64>,
-    pub(crate) diagnostics: diagnostics::Options,
-    pub(crate) upkeep: upkeep::Options,
+#[allow(missing_docs, reason = "`unstall::Builder` documents each field")]
+pub struct Config {
+    pub name: Option<String>,
+    pub current_thread: bool,
+    pub procs: usize,
+    pub handoff: bool,
+    pub max_blocked_threads: usize,
+    pub max_blocking_threads: usize,
+    pub keep_alive: Duration,
+    pub stack_size: Option<usize>,
+    pub thread_name: Option<Arc<dyn Fn() -> String + Send + Sync>>,
+    pub on_start: Option<Hook>,
+    pub on_stop: Option<Hook>,
+    pub on_park: Option<Hook>,
+    pub on_unpark: Option<Hook>,
+    /// Slow polls shorten the default, and leave alone an interval that the user chose.
+    pub global_queue_interval: Option<u32>,
+    pub event_interval: u32,
+    pub events_per_wait: usize,
+    pub events_per_busy_poll: Option<usize>,
+    pub io: bool,
+    pub time: bool,
+    pub start_paused: bool,
+    pub chaos: Option<u64>,
+    pub upkeep: UpkeepConfig,
+}
+
+/// The part of a [`Config`] that concerns upkeep.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "`unstall::Builder` documents each field")]
+pub struct UpkeepConfig {
+    pub scavenge: bool,
+    pub interval: Duration,
+    pub on_reclaim: Option<Hook>,
+    /// Set if the number of workers follows the CPUs.
+    pub cpus: Option<CpuCounter>,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
             name: None,
+            current_thread: false,
             procs: 1,
             handoff: true,
             max_blocked_threads: 512,
@@ -58,36 +70,115 @@ impl Default for Config {
             on_stop: None,
             on_park: None,
             on_unpark: None,
-            global_queue_interval: 61,
-            paces_global_queue: false,
+            global_queue_interval: None,
             event_interval: 61,
             events_per_wait: 1024,
             events_per_busy_poll: None,
             io: true,
             time: true,
-            clock: ClockMode::Real,
+            start_paused: false,
             chaos: None,
-            diagnostics: diagnostics::Options::default(),
-            upkeep: upkeep::Options::default(),
+            upkeep: UpkeepConfig {
+                scavenge: true,
+                interval: Duration::from_secs(5),
+                on_reclaim: None,
+                cpus: None,
+            },
         }
     }
 }
 
 impl Config {
+    /// Finds the first setting that has a value which it cannot take.
+    pub(crate) fn check(&self) -> Result<(), BuildError> {
+        self.check_procs(self.procs)?;
+        if self.start_paused && !self.current_thread {
+            let expected = "false unless the executor is current-thread";
+            return Err(BuildError::setting("start_paused", true, expected));
+        }
+        let counts = [
+            ("max_blocking_threads", self.max_blocking_threads),
+            (
+                "global_queue_interval",
+                self.most_polls_between_global_turns() as usize,
+            ),
+            ("event_interval", self.event_interval as usize),
+            ("max_io_events_per_tick", self.events_per_wait),
+            ("max_io_events_per_busy_tick", self.events_per_poll(false)),
+        ];
+        match counts.iter().find(|(_, count)| *count == 0) {
+            Some((name, _)) => Err(BuildError::setting(name, 0, "at least 1")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_procs(&self, procs: usize) -> Result<(), BuildError> {
+        let expected = match procs {
+            1 => return Ok(()),
+            _ if self.current_thread => "1 for a current-thread executor".into(),
+            2..=MAX_PROCS => return Ok(()),
+            _ => format!("a whole number from 1 to {MAX_PROCS}"),
+        };
+        Err(BuildError::setting("procs", procs, expected))
+    }
+
+    /// The defaults are tokio's.
+    pub(crate) fn most_polls_between_global_turns(&self) -> u32 {
+        let default = if self.current_thread { 31 } else { 61 };
+        self.global_queue_interval.unwrap_or(default)
+    }
+
     pub(crate) fn events_per_poll(&self, waits: bool) -> usize {
         let busy = self.events_per_busy_poll.filter(|_| !waits);
         busy.unwrap_or(usize::MAX).min(self.events_per_wait)
     }
 }
 
-/// About how many CPUs the process may use. It is safe in any sandbox.
-pub(crate) fn cpus() -> usize {
-    unstall_os::estimate_cpus().min(MAX_PROCS)
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
 }
 
-/// The CPUs by affinity and cgroup quota. It reads files, as tokio does for its default.
-pub(crate) fn default_procs() -> usize {
-    unstall_os::count_cpus().min(MAX_PROCS)
+impl fmt::Debug for UpkeepConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpkeepConfig").finish_non_exhaustive()
+    }
+}
+
+/// How an executor runs its tasks.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RuntimeFlavor {
+    /// On the thread that is inside `block_on`.
+    CurrentThread,
+    /// On worker threads, with handoff.
+    MultiThread,
+}
+
+/// Tells executors and `LocalSet`s apart.
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub struct ExecutorId(NonZeroU64);
+
+impl ExecutorId {
+    #[doc(hidden)]
+    pub fn next() -> Self {
+        static USED: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(USED.fetch_add(1, Relaxed)))
+    }
+
+    #[doc(hidden)]
+    pub fn get(self) -> u64 {
+        self.0.get()
+    }
+}
+
+impl fmt::Display for ExecutorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// Why an executor could not be built or changed.
@@ -113,7 +204,8 @@ pub enum BuildError {
 }
 
 impl BuildError {
-    pub(crate) fn setting(name: &str, value: impl ToString, expected: impl ToString) -> Self {
+    #[doc(hidden)]
+    pub fn setting(name: &str, value: impl ToString, expected: impl ToString) -> Self {
         Self::Setting {
             name: name.into(),
             value: value.to_string(),
@@ -121,7 +213,8 @@ impl BuildError {
         }
     }
 
-    pub(crate) fn os(doing: &str) -> impl FnOnce(io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn os(doing: &str) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Os {
             doing: doing.into(),
             source,
@@ -154,21 +247,5 @@ impl From<BuildError> for io::Error {
         };
         // As text, so that `unwrap` prints the sentence.
         Self::new(kind, error.to_string())
-    }
-}
-
-pub(crate) fn check_procs(
-    name: &str,
-    procs: usize,
-    flavor: RuntimeFlavor,
-) -> Result<usize, BuildError> {
-    match flavor {
-        RuntimeFlavor::CurrentThread if procs != 1 => Err(BuildError::setting(
-            name,
-            procs,
-            "1 for a current-thread executor",
-        )),
-        _ if (1..=MAX_PROCS).contains(&procs) => Ok(procs),
-        _ => Err(BuildError::setting(name, procs, settings::PROC_COUNT)),
     }
 }

@@ -10,7 +10,7 @@ use unstall_netpoll::{ClockMode, Events, Timers};
 pub(crate) use unstall_netpoll::{Poller, Standby};
 
 #[cfg(unstall_loom)]
-pub(crate) use crate::model::{Poller, Standby};
+pub(crate) use crate::models::{Poller, Standby};
 
 pub(crate) struct Driver {
     pub(crate) poller: Arc<Poller>,
@@ -73,7 +73,7 @@ impl Driver {
         let mut wakers = Vec::new();
         self.fail_all(&mut wakers);
         self.poller.shutdown(&mut wakers);
-        wakers.into_iter().for_each(crate::task::wake_contained);
+        wakers.into_iter().for_each(unstall_task::wake_contained);
     }
 }
 

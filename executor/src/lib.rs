@@ -1,65 +1,37 @@
-//! Tasks, run queues and handoff for the unstall runtime. Programs use it through `unstall`.
+//! The schedulers, threads and blocking pool of the unstall runtime. Programs use it through `unstall`.
 //!
-//! `task` is the task cell. `multi` is the scheduler with Ps and handoff, `single` the
-//! current-thread one, and `local_set` runs `!Send` tasks inside either.
-
-/// Declares thread-locals that loom's threads do not share.
-macro_rules! per_thread {
-    ($($(#[$doc:meta])* $vis:vis static $name:ident: $type:ty = $value:expr;)*) => {
-        #[cfg(not(unstall_loom))]
-        std::thread_local!($($(#[$doc])* $vis static $name: $type = const { $value };)*);
-        #[cfg(unstall_loom)]
-        loom::thread_local!($($vis static $name: $type = $value;)*);
-    };
-}
+//! Each module imports only those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `config` | The settings, once checked |
+//! | [`hooks`] | How an observer, such as diagnostics, sees tasks and threads |
+//! | `driver` | The poller and the timers |
+//! | `threads` | Starting, parking and joining threads |
+//! | `upkeep` | Giving memory back, and following the CPUs |
+//! | `blocking` | The pool of threads, which runs blocking jobs and the schedulers' duties |
+//! | `scheduler` | The multi-threaded and current-thread schedulers, and that of a `LocalSet` |
+//! | `runtime` | The public types and functions |
+//!
+//! `threads`, `upkeep` and `blocking` each reach the executor that they serve through a trait, `Host`.
 
 mod blocking;
-mod builder;
 mod config;
-mod context;
-pub mod coop;
-mod current;
-pub mod diagnostics;
 mod driver;
-mod executor;
-mod external;
-mod handle;
-mod local;
-mod local_set;
-mod mailbox;
-mod metrics;
+pub mod hooks;
 #[cfg(unstall_loom)]
-mod model;
-mod multi;
-mod park;
-mod queue;
-mod scoped;
-mod settings;
-mod shared;
-mod single;
-mod spin;
-mod task;
-mod teardown;
+#[path = "../models/mod.rs"]
+mod models;
+mod runtime;
+mod scheduler;
 mod threads;
-mod unwind;
 mod upkeep;
-mod watch;
 
-pub use builder::Builder;
-pub use config::BuildError;
-pub use coop::yield_now;
-pub use current::{
-    block_in_place, current_poller, spawn, spawn_blocking, spawn_mandatory_blocking,
-    try_current_poller, try_with_timers, with_clock, with_timers, worker_index,
-};
-pub use diagnostics::names::Builder as TaskBuilder;
-pub use executor::{Executor, LocalExecutor};
-pub use external::{ExternalCall, is_shut_down, spawn_external};
-pub use handle::{EnterGuard, ExecutorId, Handle, RuntimeFlavor, TryCurrentError};
-pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
-pub use metrics::RuntimeMetrics;
-pub use park::wait;
-pub use task::{AbortHandle, Id, JoinError, JoinHandle, id, try_id};
-#[doc(hidden)]
-pub use task::{is_large, poll_clock};
+pub use config::{BuildError, Config, ExecutorId, MAX_PROCS, RuntimeFlavor, UpkeepConfig};
+pub use runtime::*;
+pub use scheduler::Histogram;
 pub use unstall_netpoll::{is_shutdown_error, shutdown_error};
+pub use unstall_task::coop::{self, yield_now};
+pub use unstall_task::{
+    AbortHandle, Id, JoinError, JoinHandle, box_if_large, id, poll_clock, try_id,
+};

@@ -6,10 +6,19 @@
 mod cell;
 pub mod list;
 mod lock;
+mod mailbox;
+#[cfg(unstall_loom)]
+#[path = "../models/kit.rs"]
+pub mod model;
+mod scoped;
+pub mod spin;
+pub mod unwind;
 mod wake;
 
 pub use cell::UnsafeCell;
 pub use lock::{Condvar, Mutex, MutexGuard};
+pub use mailbox::Mailbox;
+pub use scoped::{Scoped, with_local};
 pub use wake::wake_all;
 
 #[cfg(unstall_loom)]

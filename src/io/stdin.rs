@@ -17,7 +17,6 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 
 use unstall_executor::{ExternalCall, coop, spawn_external};
-use unstall_os::signals::Mask;
 use unstall_primitives::{Condvar, Mutex};
 
 use super::chunk::{Chunk, MAX_CHUNK};
@@ -69,7 +68,7 @@ impl AsyncRead for Stdin {
                 return Poll::Ready(outcome);
             }
             let (len, dropped) = (buf.remaining().min(MAX_CHUNK), Arc::clone(&self.dropped));
-            let source = Source(Mask::current());
+            let source = io::stdin();
             self.call = Some(spawn_external(move || FEED.fill(source, len, &dropped)));
         }
     }

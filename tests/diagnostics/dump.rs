@@ -53,7 +53,6 @@ fn a_dump_has_tasks_in_every_state_and_loses_none() {
     let expected = [
         (waiting, TaskState::Waiting),
         (running.id(), TaskState::Running),
-        (children[0].id(), TaskState::Queued),
         (outsider.id(), TaskState::Queued),
         (job.id(), TaskState::Blocking),
         (queued_job.id(), TaskState::QueuedToBlock),
@@ -61,7 +60,8 @@ fn a_dump_has_tasks_in_every_state_and_loses_none() {
     for (id, state) in expected {
         assert_eq!(state_of(&dump, id), Some(state), "{dump}");
     }
-    assert_eq!(dump.tasks.len() + dump.unlisted, 9, "{dump}");
+    // The children stay in their worker's queue, where they can only be counted.
+    assert_eq!((dump.tasks.len(), dump.unlisted), (5, 4), "{dump}");
     let text = dump.to_string();
     let patient = format!(
         "waiting: task {waiting} \"patient\", spawned at {}:{line}",

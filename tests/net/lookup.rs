@@ -7,7 +7,6 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::task::{Context, Wake, Waker};
 
 use futures::future::join_all;
-use nix::sys::signal::{SigSet, Signal};
 use unstall::Executor;
 use unstall::net::lookup_host;
 
@@ -18,7 +17,6 @@ use crate::{current_thread, would_wait};
 struct Name {
     asked: usize,
     released: bool,
-    could_take_signal: bool,
 }
 
 static NAMES: Mutex<BTreeMap<String, Name>> = Mutex::new(BTreeMap::new());
@@ -38,7 +36,6 @@ unsafe extern "C" fn getaddrinfo(
         let mut names = NAMES.lock().unwrap();
         let entry = names.entry(name.into()).or_default();
         entry.asked += 1;
-        entry.could_take_signal |= !SigSet::thread_get_mask().unwrap().contains(Signal::SIGTERM);
         CHANGED.notify_all();
         drop(CHANGED.wait_while(names, |names| !names[name].released));
     } else if name != "localhost" {
@@ -86,7 +83,6 @@ fn field_22_abandoned_look_ups_hold_up_neither_files_nor_shutdown() {
         unstall::fs::write(log, "x").await.unwrap();
     });
     drop(executor);
-    assert!(!NAMES.lock().unwrap()[NAME].could_take_signal);
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::Host;
 use super::plan::Chore;
 use super::{PAUSE, STEP, heap};
-use crate::handle::{Flavor, Handle};
-use crate::task::cache::Drain;
 use crate::threads::Need;
-use crate::unwind;
+use unstall_primitives::unwind;
+use unstall_task::cache::Drain;
 
 /// Each flush frees a few bags of garbage, and only those that are two epochs old.
 const EPOCH_FLUSHES: usize = 128;
@@ -43,39 +43,34 @@ impl Progress {
     }
 
     /// Returns the time until the next step, or `None` after the last.
-    pub(super) fn step(&mut self, handle: &Handle) -> Option<Duration> {
-        let shared = handle.shared();
+    pub(super) fn step(&mut self, host: &impl Host) -> Option<Duration> {
         let deadline = Instant::now() + STEP;
         self.stage = match self.stage {
             Stage::Tidy => {
                 let is_scavenge = self.chore == Chore::Scavenge;
-                (shared.upkeep.scavenges).fetch_add(is_scavenge.into(), Relaxed);
-                shared.upkeep.flushes_due.store(EPOCH_FLUSHES, Relaxed);
-                ask_workers(handle);
+                (host.upkeep().scavenges).fetch_add(is_scavenge.into(), Relaxed);
+                host.upkeep().flushes_due.store(EPOCH_FLUSHES, Relaxed);
+                host.ask_workers();
                 self.stage = Stage::DrainDepot;
                 return Some(TIDY_TIME);
             }
             Stage::DrainDepot if repeat(deadline, || self.drain.free_batch()) => self.stage,
-            Stage::DrainDepot if self.chore == Chore::Reclaim => return finish(handle),
+            Stage::DrainDepot if self.chore == Chore::Reclaim => return finish(host),
             Stage::DrainDepot => Stage::ShrinkQueues,
             Stage::ShrinkQueues => {
-                shared.global.shrink();
-                if let Flavor::Multi(scheduler) = &handle.0 {
-                    scheduler.overdue.shrink();
-                }
-                shared.blocking.shrink();
+                host.shrink_queues();
                 Stage::ShrinkPoller
             }
-            Stage::ShrinkPoller if shared.driver.poller.shrink() => self.stage,
+            Stage::ShrinkPoller if host.shrink_poller() => self.stage,
             Stage::ShrinkPoller => Stage::RequestSweep,
             Stage::RequestSweep if heap::request() => Stage::Sweep,
             Stage::RequestSweep => self.stage,
-            Stage::Sweep => match drive_sweeps(handle) {
+            Stage::Sweep => match drive_sweeps(host) {
                 Some(pause) => return Some(pause),
                 None => Stage::FreePins,
             },
             Stage::FreePins if repeat(deadline, || self.drain.free_pin()) => self.stage,
-            Stage::FreePins => return finish(handle),
+            Stage::FreePins => return finish(host),
         };
         Some(PAUSE)
     }
@@ -92,42 +87,35 @@ pub(super) fn repeat(deadline: Instant, mut work: impl FnMut() -> bool) -> bool 
 }
 
 /// Has the executor's threads make their next steps. Returns how soon to call again.
-pub(super) fn drive_sweeps(handle: &Handle) -> Option<Duration> {
-    let own = matches!(handle.0, Flavor::Single(_)).then(heap::step);
+pub(super) fn drive_sweeps(host: &impl Host) -> Option<Duration> {
+    let own = (!host.has_sysmon()).then(heap::step);
     let pause = heap::tend().or(own.flatten())?;
-    ask_workers(handle);
+    host.ask_workers();
     Some(pause)
-}
-
-fn ask_workers(handle: &Handle) {
-    if let Flavor::Multi(scheduler) = &handle.0 {
-        scheduler.ask_to_tidy();
-    }
 }
 
 /// Counts the chore, after the user's hook if there is one. That may be slow, so it gets a thread,
 /// with the thread hooks. It is left out if its last call has not returned.
-fn finish(handle: &Handle) -> Option<Duration> {
-    let shared = handle.shared();
-    let Some(hook) = shared.config.upkeep.on_reclaim.clone() else {
-        shared.upkeep.reclaims.fetch_add(1, Relaxed);
+fn finish(host: &impl Host) -> Option<Duration> {
+    let Some(hook) = host.config().upkeep.on_reclaim.clone() else {
+        host.upkeep().reclaims.fetch_add(1, Relaxed);
         return None;
     };
-    if shared.upkeep.in_hook.swap(true, Relaxed) {
+    if host.upkeep().in_hook.swap(true, Relaxed) {
         return None;
     }
-    let own = handle.clone();
+    let own = host.clone();
     let call = move || {
         unwind::contain(|| hook());
-        own.shared().upkeep.reclaims.fetch_add(1, Relaxed);
-        own.shared().upkeep.in_hook.store(false, Relaxed);
+        own.upkeep().reclaims.fetch_add(1, Relaxed);
+        own.upkeep().in_hook.store(false, Relaxed);
     };
     let name = Some("unstall-upkeep".into());
-    let started = shared
-        .threads
-        .start(name, Need::Optional, handle.clone(), call);
+    let started = host
+        .threads()
+        .start(name, Need::Optional, host.clone(), call);
     if started.is_err() {
-        shared.upkeep.in_hook.store(false, Relaxed);
+        host.upkeep().in_hook.store(false, Relaxed);
     }
     None
 }

@@ -23,11 +23,11 @@ use std::time::{Duration, Instant};
 
 use unstall_os::{Arena, Resident, Sweep};
 
+use super::Host;
 use super::plan::MIN_BYTES;
 use super::{PAUSE, STEP};
-use crate::handle::Handle;
-use crate::mailbox::Mailbox;
-use crate::park::Parker;
+use crate::threads::Parker;
+use unstall_primitives::Mailbox;
 
 /// How soon a thread asks again for its turn.
 const RETRY: Duration = Duration::from_millis(10);
@@ -204,18 +204,18 @@ pub(crate) fn sweep_until_called(mailbox: &Mailbox<()>) -> bool {
 }
 
 /// For a thread that is about to exit after its keep-alive. No other may ever use its arena.
-pub(crate) fn sweep_before_retiring(handle: &Handle) {
-    let config = &handle.shared().config;
+pub(crate) fn sweep_before_retiring(host: &impl Host) {
+    let config = host.config();
     let is_small = || Resident::now().is_some_and(|resident| resident.private < MIN_BYTES);
-    if cfg!(unstall_loom) || !config.upkeep.scavenges() || is_small() {
+    if cfg!(unstall_loom) || !config.upkeep.scavenge || is_small() {
         return;
     }
     // A short keep-alive must not lead to one sweep after another.
-    let idle = config.keep_alive.max(config.upkeep.interval());
+    let idle = config.keep_alive.max(config.upkeep.interval);
     let since = Instant::now().checked_sub(idle);
     let timer = Mailbox::<()>::default();
     while let Some(pause) = take_turn(|_| since) {
-        if handle.shared().global.is_closed() {
+        if host.is_shutting_down() {
             return cancel();
         }
         timer.receive(Some(pause));

@@ -26,24 +26,24 @@
 
 mod chore;
 pub(crate) mod heap;
-#[cfg(all(test, unstall_loom))]
-mod loom_upkeep;
 mod plan;
 
+#[cfg(all(test, unstall_loom))]
+pub(crate) use plan::IDLE_TURNS;
+
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use unstall_os::{CpuCounter, Resident};
+use unstall_os::Resident;
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU8;
 
-use crate::config::{self, BuildError, Hook};
-use crate::handle::{Flavor, Handle};
-use crate::settings::{self, Environment};
-use crate::{Builder, unwind};
+use unstall_primitives::unwind;
+
+use crate::config::{MAX_PROCS, UpkeepConfig};
+use crate::threads;
 use chore::Progress;
 use plan::{Plan, Reading};
 
@@ -56,71 +56,6 @@ const MAX_COPIED: usize = 16 << 10;
 const QUIET: u8 = 0;
 const USED: u8 = 1;
 const RESTING: u8 = 2;
-
-/// `None` leaves a setting to the environment, and then to its default.
-#[derive(Clone, Default)]
-pub(crate) struct Options {
-    scavenge: Option<bool>,
-    interval: Option<Duration>,
-    on_reclaim: Option<Hook>,
-    follow_cpus: Option<bool>,
-    /// Set if the number of Ps follows the CPUs.
-    cpus: Option<CpuCounter>,
-}
-
-impl Options {
-    pub(crate) fn resolve(&mut self, env: &Environment) -> Result<(), BuildError> {
-        env.fill(&mut self.scavenge, &settings::SCAVENGE)?;
-        env.fill(&mut self.interval, &settings::UPKEEP_INTERVAL)?;
-        settings::check_period("upkeep_interval", self.interval)
-    }
-
-    /// For when nobody has chosen the number of Ps.
-    pub(crate) fn count_cpus(&mut self) {
-        if self.follow_cpus != Some(false) {
-            self.cpus = CpuCounter::new();
-        }
-    }
-
-    fn scavenges(&self) -> bool {
-        self.scavenge != Some(false)
-    }
-
-    fn interval(&self) -> Duration {
-        self.interval.unwrap_or(Duration::from_secs(5))
-    }
-}
-
-/// Upkeep.
-impl Builder {
-    /// Whether memory is given back after a burst, and deferred garbage is freed every two minutes.
-    /// The default is `UNSTALL_SCAVENGE`, then on.
-    pub fn scavenge(&mut self, on: bool) -> &mut Self {
-        self.config.upkeep.scavenge = Some(on);
-        self
-    }
-
-    /// Runs after each of those, on a thread of its own that calls the thread hooks. It is the
-    /// place to ask an allocator other than the C library's to return memory.
-    pub fn on_reclaim(&mut self, f: impl Fn() + Send + Sync + 'static) -> &mut Self {
-        self.config.upkeep.on_reclaim = Some(Arc::new(f));
-        self
-    }
-
-    /// How often an executor in use looks at its load, its memory and its CPUs. A reclaim is forced
-    /// at every 24th look. The default is `UNSTALL_UPKEEP_INTERVAL`, then 5 s.
-    pub fn upkeep_interval(&mut self, interval: Duration) -> &mut Self {
-        self.config.upkeep.interval = Some(interval);
-        self
-    }
-
-    /// Whether the number of Ps follows the affinity and the cgroup's quota as they change. It
-    /// never does once a number has been chosen. The default is on.
-    pub fn follow_cpus(&mut self, on: bool) -> &mut Self {
-        self.config.upkeep.follow_cpus = Some(on);
-        self
-    }
-}
 
 /// The part that all threads see.
 #[derive(Default)]
@@ -163,10 +98,10 @@ impl Upkeep {
 
     /// A step of a worker's share of the chores.
     #[inline]
-    pub(crate) fn help(&self, options: &Options) {
+    pub(crate) fn help(&self, options: &UpkeepConfig) {
         if self.flushes_due.load(Relaxed) > 0 {
             self.flush_garbage();
-        } else if options.scavenges() {
+        } else if options.scavenge {
             heap::step();
         }
     }
@@ -195,12 +130,34 @@ impl Upkeep {
     }
 }
 
-impl Handle {
+/// The executor that upkeep looks after.
+pub(crate) trait Host: threads::Host {
+    fn upkeep(&self) -> &Upkeep;
+
+    /// If not, the thread that polls the tasks also keeps the time.
+    fn has_sysmon(&self) -> bool;
+
+    fn alive_tasks(&self) -> usize;
+
+    fn is_shutting_down(&self) -> bool;
+
+    fn set_procs(&self, procs: usize);
+
+    fn shrink_queues(&self);
+
+    /// Does a little of it. True if there is more.
+    fn shrink_poller(&self) -> bool;
+
+    /// Has idle workers do their share of the chores.
+    fn ask_workers(&self);
+
+    /// Fences, and wakes the thread that keeps the time and starts missing threads.
+    fn wake_timekeeper(&self);
+
     /// Tells upkeep of work that is not a poll on a P.
     #[inline]
-    pub(crate) fn note_use(&self) {
-        if self.shared().upkeep.note_use() {
-            // It fences, and wakes the timekeeper.
+    fn note_use(&self) {
+        if self.upkeep().note_use() {
             self.wake_timekeeper();
         }
     }
@@ -232,39 +189,36 @@ pub(crate) struct Timekeeper {
 impl Timekeeper {
     /// Takes a turn or a step of a chore if one is due, and returns the time until the next.
     /// `polls` gives a count that grows while the executor is in use.
-    pub(crate) fn tick(&mut self, handle: &Handle, polls: impl Fn() -> u64) -> Option<Duration> {
-        let shared = handle.shared();
-        let interval = shared.config.upkeep.interval();
+    pub(crate) fn tick(&mut self, host: &impl Host, polls: impl Fn() -> u64) -> Option<Duration> {
+        let interval = host.config().upkeep.interval;
         let now = Instant::now();
-        if let Some(pause) = self.work(handle, now) {
+        if let Some(pause) = self.work(host, now) {
             return Some(pause);
         }
         match self.next_turn {
             Some(turn) if now < turn => return Some(turn - now),
-            Some(_) => self.turn(handle, polls()),
-            None if shared.upkeep.is_resting() && polls() == self.polls => return None,
+            Some(_) => self.turn(host, polls()),
+            None if host.upkeep().is_resting() && polls() == self.polls => return None,
             None => {
-                shared.upkeep.shift(RESTING, QUIET);
+                host.upkeep().shift(RESTING, QUIET);
                 self.plan.resume();
             }
         }
         let done =
-            self.plan.is_done() && self.chore.is_none() && shared.upkeep.shift(QUIET, RESTING);
+            self.plan.is_done() && self.chore.is_none() && host.upkeep().shift(QUIET, RESTING);
         self.next_turn = (!done).then(|| now + interval);
         (!done).then(|| self.chore.as_ref().map_or(interval, |_| PAUSE))
     }
 
     /// Returns the time until the next step, if there is one.
-    fn work(&mut self, handle: &Handle, now: Instant) -> Option<Duration> {
+    fn work(&mut self, host: &impl Host, now: Instant) -> Option<Duration> {
         if let Some(step) = self.next_step.filter(|step| now < *step) {
             return Some(step - now);
         }
         let has_sweep = heap::is_sweeping() || self.next_step.is_some();
         let pause = match &mut self.chore {
-            Some(chore) => chore.step(handle),
-            None if has_sweep && handle.shared().config.upkeep.scavenges() => {
-                chore::drive_sweeps(handle)
-            }
+            Some(chore) => chore.step(host),
+            None if has_sweep && host.config().upkeep.scavenge => chore::drive_sweeps(host),
             None => None,
         };
         self.chore.take_if(|_| pause.is_none());
@@ -272,18 +226,17 @@ impl Timekeeper {
         pause
     }
 
-    fn turn(&mut self, handle: &Handle, polls: u64) {
-        let shared = handle.shared();
-        let options = &shared.config.upkeep;
-        let used = shared.upkeep.state.swap(QUIET, Relaxed) == USED;
+    fn turn(&mut self, host: &impl Host, polls: u64) {
+        let options = &host.config().upkeep;
+        let used = host.upkeep().state.swap(QUIET, Relaxed) == USED;
         let reading = Reading {
             polls: polls - std::mem::replace(&mut self.polls, polls) + u64::from(used),
-            tasks: handle.metrics().num_alive_tasks() as u64,
+            tasks: host.alive_tasks() as u64,
             bytes: Resident::now().map(|resident| resident.private),
         };
         let chore = self.plan.turn(reading, options.on_reclaim.is_some());
-        self.chore = chore.filter(|_| options.scavenges()).map(Progress::new);
-        follow_cpus(handle);
+        self.chore = chore.filter(|_| options.scavenge).map(Progress::new);
+        follow_cpus(host);
     }
 }
 
@@ -295,16 +248,13 @@ impl Drop for Timekeeper {
     }
 }
 
-fn follow_cpus(handle: &Handle) {
-    let shared = handle.shared();
-    let (Some(counter), Flavor::Multi(scheduler)) = (&shared.config.upkeep.cpus, &handle.0) else {
+fn follow_cpus(host: &impl Host) {
+    let counter = host.config().upkeep.cpus.as_ref();
+    let Some(cpus) = counter.and_then(|counter| counter.count()) else {
         return;
     };
-    let Some(cpus) = counter.count().map(|cpus| cpus.min(config::MAX_PROCS)) else {
-        return;
-    };
-    let by_hand = shared.upkeep.procs_by_hand.lock();
-    if !*by_hand && cpus != scheduler.procs.count() {
-        scheduler.set_procs(cpus);
+    let by_hand = host.upkeep().procs_by_hand.lock();
+    if !*by_hand {
+        host.set_procs(cpus.min(MAX_PROCS));
     }
 }

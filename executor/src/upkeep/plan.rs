@@ -6,7 +6,7 @@
 /// Every so many turns, deferred garbage is freed whatever the load.
 const FORCED_EVERY: u32 = 24;
 /// Idle turns after which upkeep stops. Spare threads have retired by the last.
-pub(super) const IDLE_TURNS: u32 = 3;
+pub(crate) const IDLE_TURNS: u32 = 3;
 /// Less work than this, in a turn or alive at once, is no burst.
 const MIN_BURST: u64 = 1000;
 /// Less memory than this is not worth a scavenge.

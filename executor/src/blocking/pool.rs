@@ -1,0 +1,472 @@
+//! The one pool of threads that run user code. They take duties from the scheduler, such as holding
+//! a P, the jobs of `spawn_blocking`, and *external calls*. Those wait on the outside world and cannot
+//! be interrupted, as name look-ups and reads of standard input do. They have a limit of their own, so
+//! that they cannot keep jobs out.
+//!
+//! All work is queued, and a thread is added unless there is an idle one for each piece that may
+//! start. Each duty calls a sleeper at once. Jobs call them one after another, since the first often
+//! finishes all the short jobs in the time that it takes to wake a second. As many are called at once
+//! as are running jobs, so slow jobs double their threads at each step.
+//!
+//! While there is both work that may start and a sleeper, some thread has been called and has yet to
+//! look at the queues. That holds because, under one lock, a thread sleeps only if there is no such
+//! work, and whoever queues work or takes some calls the next sleeper.
+//!
+//! Work that lacks a thread sets `short_of_threads`. Whoever sets it starts the thread or wakes
+//! sysmon, which does not doze until it is clear.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use unstall_primitives::atomic::AtomicBool;
+use unstall_primitives::atomic::Ordering::Relaxed;
+use unstall_primitives::{Mutex, MutexGuard};
+
+use super::{Duty, Host, Job};
+use crate::hooks::TaskMeta;
+use crate::threads::Need;
+use crate::threads::PollStatus;
+use crate::upkeep::heap;
+use unstall_primitives::Mailbox;
+use unstall_primitives::spin::Spinner;
+use unstall_primitives::unwind::OnDrop;
+use unstall_task::Runnable;
+
+/// The least time between two checks of whether a thread that had to stay may retire.
+const RECHECK_RETIREMENT: Duration = Duration::from_millis(250);
+
+pub(crate) struct Pool {
+    state: crossbeam_utils::CachePadded<Mutex<State>>,
+    /// Queued work needs a thread that has not been started.
+    short_of_threads: AtomicBool,
+    /// Mirrors `State::closed`, for file calls that take no lock.
+    is_closed: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with the number of the P that it is to hold, if any.
+    duties: VecDeque<(Option<usize>, Duty)>,
+    jobs: VecDeque<Job>,
+    calls: BTreeMap<u64, Runnable>,
+    last_call: u64,
+    /// The external calls, queued or running, whose result is still wanted.
+    awaited_calls: BTreeSet<u64>,
+    running_calls: usize,
+    /// For dumps: the job that each thread runs.
+    statuses: Vec<Arc<PollStatus>>,
+    /// The last to sleep is the first called, so the others can time out.
+    sleepers: Vec<Arc<Mailbox<()>>>,
+    /// Names for threads that are about to be started.
+    names: VecDeque<String>,
+    threads: usize,
+    /// New threads, and former sleepers, that have yet to look at the queues.
+    starting: usize,
+    called: usize,
+    /// As in tokio, running jobs and calls of `block_in_place` that gave up a P share the limit.
+    limit: usize,
+    running_jobs: usize,
+    in_place: usize,
+    on_duty: usize,
+    closed: bool,
+}
+
+impl State {
+    fn idle(&self) -> usize {
+        self.starting + self.called + self.sleepers.len()
+    }
+
+    fn room(&self) -> usize {
+        self.limit.saturating_sub(self.running_jobs + self.in_place)
+    }
+
+    fn ready_jobs(&self) -> usize {
+        self.jobs.len().min(self.room())
+    }
+
+    fn ready_calls(&self) -> usize {
+        self.calls.len().min(self.limit - self.running_calls)
+    }
+
+    fn ready_work(&self) -> usize {
+        self.duties.len() + self.ready_calls() + self.ready_jobs()
+    }
+
+    fn missing_threads(&self) -> usize {
+        self.ready_work().saturating_sub(self.idle())
+    }
+}
+
+/// Unlocks, and wakes the sleepers that queued work needs now.
+fn call_sleepers(mut state: MutexGuard<'_, State>) {
+    let wanted = state.duties.len()
+        + state.ready_calls()
+        + state.ready_jobs().min(state.running_jobs.max(1));
+    let mut next = || {
+        let sleeper = (state.called < wanted).then(|| state.sleepers.pop())??;
+        state.called += 1;
+        Some(sleeper)
+    };
+    // One to replace the caller, and one to grow by.
+    let sleepers = [next(), next()];
+    drop(state);
+    sleepers
+        .iter()
+        .flatten()
+        .for_each(|sleeper| sleeper.send(()));
+}
+
+/// The pool at one moment.
+pub(crate) struct PoolStats {
+    /// Threads that work for the scheduler, and all the others.
+    pub(crate) on_duty: usize,
+    pub(crate) threads: usize,
+    pub(crate) idle: usize,
+    pub(crate) queued: usize,
+}
+
+impl Pool {
+    pub(crate) fn new(limit: usize) -> Self {
+        let state = State {
+            limit,
+            ..State::default()
+        };
+        Self {
+            state: Mutex::new(state).into(),
+            short_of_threads: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn submit(&self, host: &impl Host, job: Job) {
+        let mut state = self.state.lock();
+        if state.closed {
+            // Before the job, whose destructor is user code.
+            return drop(state);
+        }
+        state.jobs.push_back(job);
+        if self.dispatch(state) {
+            self.ask_for_thread(host);
+        }
+    }
+
+    /// Queues an external call, and returns its key.
+    pub(crate) fn submit_call(&self, host: &impl Host, task: Runnable) -> u64 {
+        let mut state = self.state.lock();
+        state.last_call += 1;
+        let key = state.last_call;
+        if state.closed {
+            // Before the task, whose destructor wakes its caller.
+            drop(state);
+            return key;
+        }
+        state.calls.insert(key, task);
+        state.awaited_calls.insert(key);
+        if self.dispatch(state) {
+            self.ask_for_thread(host);
+        }
+        key
+    }
+
+    /// Cancels an external call if it is still queued. A paused clock no longer waits for it.
+    pub(crate) fn abandon_call(&self, host: &impl Host, key: u64) {
+        let mut state = self.state.lock();
+        let (_cancelled, was_awaited) =
+            (state.calls.remove(&key), state.awaited_calls.remove(&key));
+        drop(state);
+        if was_awaited && host.driver().timers.is_paused() {
+            host.driver().notify();
+        }
+    }
+
+    /// Queues `duty` for P number `proc`. If this returns true, the caller must see to it that a
+    /// thread is started.
+    #[must_use]
+    pub(crate) fn assign(&self, proc: usize, duty: Duty) -> bool {
+        let mut state = self.state.lock();
+        state.duties.push_back((Some(proc), duty));
+        self.dispatch(state)
+    }
+
+    /// Forgets the queued duties for P number `proc`. If threads are refused, they would otherwise
+    /// pile up and keep sysmon trying.
+    pub(crate) fn withdraw(&self, proc: usize) {
+        (self.state.lock().duties).retain(|(other, _)| *other != Some(proc));
+    }
+
+    /// Gives `input` to an idle thread as a duty, or back if there is none.
+    pub(crate) fn assign_to_idle<T>(&self, input: T, duty: impl FnOnce(T) -> Duty) -> Option<T> {
+        let mut state = self.state.lock();
+        // A thread that is being started may yet be refused.
+        let sure = state.idle() - state.starting;
+        if sure <= state.duties.len() || state.idle() <= state.ready_work() {
+            return Some(input);
+        }
+        state.duties.push_back((None, duty(input)));
+        call_sleepers(state);
+        None
+    }
+
+    /// Unlocks and calls sleepers. True if the work needs a new thread as well.
+    fn dispatch(&self, state: MutexGuard<'_, State>) -> bool {
+        let missing = state.missing_threads();
+        // A name may be left over, so it does not show that anybody has asked for the thread.
+        let unasked = missing > 0 && !self.short_of_threads.swap(true, Relaxed);
+        let unnamed = missing > state.names.len();
+        call_sleepers(state);
+        unasked || unnamed
+    }
+
+    /// Names a new thread, which is user code, and has it started.
+    ///
+    /// A thread inherits its creator's affinity, priority and namespaces, which a task may have
+    /// changed. So where there is a sysmon, which runs no user code, it does the starting.
+    pub(crate) fn ask_for_thread(&self, host: &impl Host) {
+        self.name_a_thread(host);
+        if host.has_sysmon() || self.add_thread(host).is_err() {
+            host.wake_timekeeper();
+        }
+    }
+
+    pub(crate) fn name_a_thread(&self, host: &impl Host) {
+        let name = host.threads().next_name(host.config());
+        self.state.lock().names.push_back(name);
+    }
+
+    /// Starts one thread, here, if queued work needs one. Says whether it did.
+    pub(crate) fn add_thread(&self, host: &impl Host) -> io::Result<bool> {
+        let mut state = self.state.lock();
+        let missing = state.missing_threads();
+        self.short_of_threads.store(missing > 1, Relaxed);
+        if missing == 0 {
+            state.names.clear();
+            return Ok(false);
+        }
+        let need = match state.ready_jobs() + state.ready_calls() + state.in_place {
+            0 => Need::Optional,
+            _ => Need::Required,
+        };
+        self.start_thread(state, host, need).map(|()| true)
+    }
+
+    /// Starts a thread ahead of the next handoff, unless one is idle.
+    pub(crate) fn keep_a_spare(&self, host: &impl Host) {
+        let state = self.state.lock();
+        if state.idle() == 0 && !state.closed {
+            // A refusal is counted, and the handoff will ask again.
+            let _ = self.start_thread(state, host, Need::Optional);
+        }
+    }
+
+    fn start_thread(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        host: &impl Host,
+        need: Need,
+    ) -> io::Result<()> {
+        let name = state.names.pop_front();
+        state.threads += 1;
+        state.starting += 1;
+        drop(state);
+        let own = host.clone();
+        let serve = move || own.pool().serve(&own);
+        let started = host.threads().start(name, need, host.clone(), serve);
+        if started.is_err() {
+            let mut state = self.state.lock();
+            state.threads -= 1;
+            state.starting -= 1;
+            self.short_of_threads
+                .store(state.missing_threads() > 0, Relaxed);
+            let abandoned = state.closed && state.threads == 0;
+            drop(state);
+            if abandoned {
+                // `close` left the mandatory jobs to this thread, and nobody will try again.
+                drop(self.close());
+            }
+        }
+        started
+    }
+
+    pub(crate) fn is_short_of_threads(&self) -> bool {
+        self.short_of_threads.load(Relaxed)
+    }
+
+    /// How many more calls of `block_in_place` may give up their P.
+    pub(crate) fn room(&self) -> usize {
+        self.state.lock().room()
+    }
+
+    /// Counts a call of `block_in_place` against the limit, if there is room or `past_limit`.
+    pub(crate) fn begin_in_place(&self, past_limit: bool) -> bool {
+        let mut state = self.state.lock();
+        let allowed = past_limit || state.room() > 0;
+        state.in_place += usize::from(allowed);
+        allowed
+    }
+
+    /// True if a job that may now start needs a new thread, which the caller must see to.
+    #[must_use]
+    pub(crate) fn end_in_place(&self) -> bool {
+        let mut state = self.state.lock();
+        state.in_place -= 1;
+        self.dispatch(state)
+    }
+
+    pub(crate) fn stats(&self) -> PoolStats {
+        let state = self.state.lock();
+        PoolStats {
+            on_duty: state.on_duty,
+            threads: state.threads - state.on_duty,
+            idle: state.sleepers.len(),
+            queued: state.jobs.len(),
+        }
+    }
+
+    /// The jobs that are queued, and those that are running.
+    pub(crate) fn jobs(&self) -> [Vec<TaskMeta>; 2] {
+        let state = self.state.lock();
+        let queued = state.jobs.iter().map(|job| TaskMeta::of(&job.task));
+        let running = state.statuses.iter().filter_map(|status| status.task());
+        [queued.collect(), running.collect()]
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
+    pub(crate) fn shrink(&self) {
+        let outgrown = crate::upkeep::shrink(&mut self.state.lock().jobs);
+        drop(outgrown);
+    }
+
+    /// Whether any job or awaited call is queued or running.
+    pub(crate) fn is_busy(&self) -> bool {
+        let state = self.state.lock();
+        state.running_jobs > 0 || !state.jobs.is_empty() || !state.awaited_calls.is_empty()
+    }
+
+    fn serve(&self, host: &impl Host) {
+        let mailbox = Arc::new(Mailbox::default());
+        let status = Arc::new(PollStatus::default());
+        let _unlists =
+            OnDrop(|| (self.state.lock().statuses).retain(|other| !Arc::ptr_eq(other, &status)));
+        let mut spinner = Spinner::default();
+        let mut has_polled = false;
+        let mut state = self.state.lock();
+        state.starting -= 1;
+        state.statuses.push(Arc::clone(&status));
+        loop {
+            if let Some((_, duty)) = state.duties.pop_front() {
+                state.on_duty += 1;
+                call_sleepers(state);
+                duty();
+                has_polled = true;
+                state = self.state.lock();
+                state.on_duty -= 1;
+            } else if state.ready_calls() > 0 {
+                let (key, task) = state.calls.pop_first().expect("one is ready");
+                state.running_calls += 1;
+                call_sleepers(state);
+                task.run_once();
+                // After the caller's wake-up, so that a paused clock cannot jump in between.
+                self.abandon_call(host, key);
+                state = self.state.lock();
+                state.running_calls -= 1;
+            } else if state.ready_jobs() > 0 {
+                let job = state.jobs.pop_front().expect("one is ready");
+                state.running_jobs += 1;
+                call_sleepers(state);
+                status.begin(&job.task);
+                job.task.run_once();
+                status.end();
+                state = self.state.lock();
+                state.running_jobs -= 1;
+            } else if state.closed {
+                state.threads -= 1;
+                return;
+            } else {
+                state.sleepers.push(Arc::clone(&mailbox));
+                drop(state);
+                if host.driver().timers.is_paused() {
+                    // A paused clock waits for running jobs before it jumps.
+                    host.driver().notify();
+                }
+                let keep_alive = host.config().keep_alive;
+                let Some(awake) = self.sleep(&mailbox, &mut spinner, keep_alive, has_polled) else {
+                    heap::sweep_before_retiring(host);
+                    // Jobs alone may have been a burst, which no poll told upkeep about.
+                    return host.note_use();
+                };
+                state = awake;
+            }
+        }
+    }
+
+    /// Returns with the lock held. `None` means that the thread has left the pool and must exit.
+    fn sleep(
+        &self,
+        mailbox: &Arc<Mailbox<()>>,
+        spinner: &mut Spinner,
+        mut keep_alive: Duration,
+        has_polled: bool,
+    ) -> Option<MutexGuard<'_, State>> {
+        let is_called = heap::sweep_until_called(mailbox);
+        while !is_called && mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
+            // Without an answer it does as tokio does, where only threads for jobs retire.
+            if unstall_os::owns_resources().unwrap_or(has_polled) {
+                keep_alive = keep_alive.max(RECHECK_RETIREMENT);
+                continue;
+            }
+            let mut state = self.state.lock();
+            let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) else {
+                // It has just been called.
+                drop(state);
+                mailbox.receive(None);
+                break;
+            };
+            state.sleepers.remove(place);
+            // Queued work may be counting on this thread.
+            let retires = state.ready_work() == 0;
+            state.threads -= usize::from(retires);
+            return (!retires).then_some(state);
+        }
+        let mut state = self.state.lock();
+        state.called -= 1;
+        Some(state)
+    }
+
+    /// Refuses new jobs, and lets idle threads exit. Returns the queued jobs that will not run, for
+    /// the caller to drop.
+    #[must_use]
+    pub(crate) fn close(&self) -> Vec<Runnable> {
+        let mut state = self.state.lock();
+        state.closed = true;
+        self.is_closed.store(true, Relaxed);
+        state.awaited_calls.clear();
+        let calls = std::mem::take(&mut state.calls);
+        let sleepers = std::mem::take(&mut state.sleepers);
+        state.called += sleepers.len();
+        // With no thread to run them, mandatory jobs fall to the caller.
+        let staffed = state.threads > 0;
+        // A job that has a thread coming has as good as begun.
+        let coming = if staffed { state.ready_jobs() } else { 0 };
+        (state.jobs.iter_mut().take(coming)).for_each(|job| job.mandatory = true);
+        let (kept, ours) = (state.jobs.drain(..)).partition(|job| job.mandatory && staffed);
+        state.jobs = kept;
+        drop(state);
+        sleepers.into_iter().for_each(|sleeper| sleeper.send(()));
+        let run_or_cancel = |job: Job| match job.mandatory {
+            true => {
+                job.task.run_once();
+                None
+            }
+            false => Some(job.task),
+        };
+        ours.into_iter()
+            .filter_map(run_or_cancel)
+            .chain(calls.into_values())
+            .collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! The cooperative budget.
+//!
+//! Each poll of a task may complete 128 operations on sockets, timers and channels. After that they
+//! return `Pending` and wake the task, so a loop over an always-ready source still yields. Only
+//! that count decides: if the clock did too, a slow poll could change a program's result.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::task::{Context, Poll};
+
+use crate::context::{self, ThreadContext};
+use unstall_primitives::unwind::OnDrop;
+
+const FULL: i32 = 128;
+const UNLIMITED: i32 = i32::MAX;
+/// A task that ignores this many refusals is running another executor inside its poll, and would
+/// spin for ever unless it got its budget back.
+const PATIENCE: i32 = 1024;
+
+/// Operations left if positive, otherwise refusals so far.
+pub(crate) struct Budget(Cell<i32>);
+
+impl Budget {
+    pub(crate) const fn new() -> Self {
+        Self(Cell::new(UNLIMITED))
+    }
+
+    #[inline(always)]
+    fn scoped<R>(&self, budget: i32, f: impl FnOnce() -> R) -> R {
+        let outer = self.0.replace(budget);
+        let _restore = OnDrop(|| self.0.set(outer));
+        f()
+    }
+
+    #[cold]
+    fn refuse(&self, cx: &mut Context<'_>) {
+        let refusals = self.0.get().min(0) - 1;
+        self.0
+            .set(if refusals < -PATIENCE { FULL } else { refusals });
+        cx.waker().wake_by_ref();
+    }
+}
+
+#[inline(always)]
+fn may_proceed(thread: &ThreadContext) -> bool {
+    thread.budget.0.get() > 0
+}
+
+/// Runs one poll with a full budget.
+#[inline(always)]
+pub fn with_budget<R>(f: impl FnOnce() -> R) -> R {
+    context::with(|thread| thread.budget.scoped(FULL, f))
+}
+
+/// Runs `f` with no limit, and then puts the budget back as it was.
+#[inline]
+pub fn without_budget<R>(f: impl FnOnce() -> R) -> R {
+    context::with(|thread| thread.budget.scoped(UNLIMITED, f))
+}
+
+/// Whether this is async code, and not a blocking job or a plain thread.
+pub fn is_limited() -> bool {
+    context::with(|thread| thread.budget.0.get() != UNLIMITED)
+}
+
+/// Whether the running task may complete another operation before it yields.
+#[inline]
+pub fn has_budget_remaining() -> bool {
+    context::with(may_proceed)
+}
+
+/// As [`poll_proceed`], but spends nothing.
+#[inline]
+pub fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
+    context::with(|thread| {
+        if may_proceed(thread) {
+            return Poll::Ready(());
+        }
+        thread.budget.refuse(cx);
+        Poll::Pending
+    })
+}
+
+/// Spends one unit of the budget, or wakes the task and returns `Pending` if none is left.
+///
+/// The unit is refunded unless [`RestoreOnPending::made_progress`] is called.
+#[inline]
+pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
+    poll_budget_available(cx).map(|()| {
+        let before = context::with(|thread| thread.budget.0.get());
+        spend();
+        RestoreOnPending(Cell::new(before), PhantomData)
+    })
+}
+
+/// Spends one unit on an operation that has succeeded, which is cheaper than a refund on failure.
+#[inline]
+pub fn spend() {
+    context::with(|thread| {
+        let left = thread.budget.0.get();
+        if left != UNLIMITED {
+            thread.budget.0.set(left - 1);
+        }
+    });
+}
+
+/// Refunds the unit that [`poll_proceed`] spent, unless the operation got somewhere.
+#[derive(Debug)]
+#[must_use]
+pub struct RestoreOnPending(Cell<i32>, PhantomData<*mut ()>);
+
+impl RestoreOnPending {
+    /// Keeps the unit spent.
+    #[inline]
+    pub fn made_progress(&self) {
+        self.0.set(UNLIMITED);
+    }
+}
+
+impl Drop for RestoreOnPending {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.get() != UNLIMITED {
+            context::with(|thread| thread.budget.0.set(self.0.get()));
+        }
+    }
+}
+
+/// Sends the running task to the back of its queue, so that others get a turn.
+#[inline]
+pub async fn yield_now() {
+    let mut yielded = false;
+    std::future::poll_fn(move |cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        unstall_primitives::unwind::contain(|| cx.waker().wake_by_ref());
+        Poll::Pending
+    })
+    .await;
+}
