@@ -25,6 +25,18 @@ const MOST: usize = 512;
 const PER_TURN: usize = 32;
 
 /// Creates directories with chosen options.
+///
+/// ```
+/// use unstall::fs::{self, DirBuilder};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("state/keys");
+/// DirBuilder::new().recursive(true).mode(0o700).create(&path).await?;
+/// assert!(fs::metadata(&path).await?.is_dir());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Default)]
 pub struct DirBuilder {
     recursive: bool,
@@ -60,12 +72,55 @@ impl DirBuilder {
 }
 
 /// Lists a directory, in no particular order and without `.` and `..`.
+///
+/// Entries are fetched in batches, so one may have been removed by the time you get it.
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// fs::write(folder.path().join("a.log"), "").await?;
+///
+/// let mut names = Vec::new();
+/// let mut entries = fs::read_dir(folder.path()).await?;
+/// while let Some(entry) = entries.next_entry().await? {
+///     names.push(entry.file_name());
+/// }
+/// assert_eq!(names, ["a.log"]);
+/// # Ok(()) }
+/// ```
 pub async fn read_dir(path: impl AsRef<Path>) -> io::Result<ReadDir> {
     let path = path.as_ref().to_owned();
     on_pool(move || Ok(ReadDir::fetch(fs::read_dir(path)?, FEWEST))).await
 }
 
 /// The entries of a directory, from [`read_dir`].
+///
+/// It does not descend into subdirectories. To walk a tree, keep a list of those still to visit:
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// fs::create_dir_all(folder.path().join("a/b")).await?;
+///
+/// let (mut pending, mut visited) = (vec![folder.path().to_owned()], 0);
+/// while let Some(path) = pending.pop() {
+///     visited += 1;
+///     let mut entries = fs::read_dir(path).await?;
+///     while let Some(entry) = entries.next_entry().await? {
+///         if entry.file_type().await?.is_dir() {
+///             pending.push(entry.path());
+///         }
+///     }
+/// }
+/// assert_eq!(visited, 3);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "streams do nothing unless polled"]
 pub struct ReadDir {
@@ -103,7 +158,9 @@ impl ReadDir {
 
     /// Yields the next entry, or `None` after the last.
     ///
-    /// Cancel safe.
+    /// # Cancel safety
+    ///
+    /// Cancel safe: it has no effect unless it completes.
     pub async fn next_entry(&mut self) -> io::Result<Option<DirEntry>> {
         poll_fn(|cx| self.poll_next_entry(cx)).await
     }
@@ -131,6 +188,20 @@ impl ReadDir {
 }
 
 /// One name in a directory.
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// fs::create_dir(folder.path().join("cache")).await?;
+///
+/// let entry = fs::read_dir(folder.path()).await?.next_entry().await?.unwrap();
+/// assert!(entry.file_type().await?.is_dir());
+/// assert_eq!(entry.path(), folder.path().join("cache"));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct DirEntry {
     std: Arc<fs::DirEntry>,

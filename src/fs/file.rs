@@ -34,6 +34,31 @@ use crate::sync::{Mutex, MutexGuard, RwLock};
 ///
 /// Once bytes have failed to reach the file, every flush and sync fails, on its clones too, until
 /// [`set_len`](Self::set_len) cuts the file off before them. Later writes are still made.
+///
+/// It has no buffer, so put a `BufReader` or a `BufWriter` around it for many small calls.
+///
+/// ```
+/// use unstall::fs::File;
+/// use unstall::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let mut file = File::create_new(folder.path().join("journal")).await?;
+/// file.write_all(b"entry 1").await?;
+/// file.flush().await?;
+///
+/// let mut text = String::new();
+/// file.rewind().await?;
+/// file.read_to_string(&mut text).await?;
+/// assert_eq!(text, "entry 1");
+/// # Ok(()) }
+/// ```
+///
+/// # Cancel safety
+///
+/// A write that has returned is carried out even if the file is dropped. The bytes of a cancelled
+/// read go to the next read.
 pub struct File {
     std: Arc<fs::File>,
     identity: Arc<Identity>,
@@ -54,7 +79,7 @@ struct State {
     /// The file [is local](sys::local_inode), and its position is not shared with another
     /// descriptor, whose slow read would hold the kernel's lock on it.
     local: Option<Inode>,
-    /// Before a read that may skip the pool, and after a seek that did.
+    /// The task yields once before a read that may skip the pool, and after a seek that did.
     owed_by_read: OwedYield,
     owed_by_seek: OwedYield,
     nowait_refused: bool,
@@ -116,6 +141,18 @@ fn step_back(mut file: &fs::File, offset: i64) -> io::Result<()> {
 
 impl File {
     /// Opens a file for reading.
+    ///
+    /// ```
+    /// use std::io::ErrorKind;
+    /// use unstall::fs::File;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let folder = tempfile::tempdir()?;
+    /// let error = File::open(folder.path().join("missing")).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::NotFound);
+    /// # Ok(()) }
+    /// ```
     pub async fn open(path: impl AsRef<Path>) -> io::Result<File> {
         let cached =
             |path: &Path| Some(sys::open(path)?.map(|(file, inode)| Self::new(file, Some(inode))));
@@ -208,6 +245,26 @@ impl File {
     }
 
     /// Waits until the contents and the metadata are on the storage device.
+    ///
+    /// A flush only hands them to the kernel.
+    ///
+    /// ```
+    /// use unstall::fs::File;
+    /// use unstall::io::AsyncWriteExt;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let folder = tempfile::tempdir()?;
+    /// let mut file = File::create(folder.path().join("ledger")).await?;
+    /// file.write_all(b"paid").await?;
+    /// file.sync_all().await?;
+    /// assert_eq!(file.metadata().await?.len(), 4);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the sync fails, or an earlier write did.
     pub async fn sync_all(&self) -> io::Result<()> {
         self.sync(fs::File::sync_all).await
     }

@@ -17,6 +17,24 @@
 //! FIFOs, devices, and network, FUSE and overlay filesystems always use the pool, so a timeout
 //! around them can fire. The kernel offers no way to decline a wait on a `fanotify` scanner or on
 //! the journal, when it updates an access time; those count as stalls like any other.
+//!
+//! For a whole file, [`read`] and [`write()`] make fewer trips to the pool than a [`File`] does.
+//! Errors are those of `std::fs`. To replace a file so that no reader sees half of it:
+//!
+//! ```
+//! use unstall::fs;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let (draft, config) =
+//!     (folder.path().join("draft"), folder.path().join("config"));
+//!
+//! fs::write(&draft, "port = 80").await?;
+//! fs::rename(&draft, &config).await?;
+//! assert_eq!(fs::read_to_string(&config).await?, "port = 80");
+//! # Ok(()) }
+//! ```
 
 mod backlog;
 mod dir;

@@ -9,6 +9,24 @@ use super::inode::Links;
 use super::{File, backlog, on_pool};
 
 /// How to open a [`File`]. The rules are those of [`std::fs::OpenOptions`].
+///
+/// ```
+/// use unstall::fs;
+/// use unstall::io::AsyncWriteExt;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("log");
+/// for line in ["one\n", "two\n"] {
+///     let mut log =
+///         fs::OpenOptions::new().append(true).create(true).open(&path).await?;
+///     log.write_all(line.as_bytes()).await?;
+///     log.flush().await?;
+/// }
+/// assert_eq!(fs::read_to_string(&path).await?, "one\ntwo\n");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct OpenOptions(fs::OpenOptions);
 
@@ -76,6 +94,19 @@ impl From<fs::OpenOptions> for OpenOptions {
 }
 
 /// New times for a file. Those that are not set stay as they are.
+///
+/// ```
+/// use std::time::UNIX_EPOCH;
+/// use unstall::fs::{self, File};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let file = File::create(folder.path().join("artifact")).await?;
+/// file.set_times(fs::FileTimes::new().set_modified(UNIX_EPOCH)).await?;
+/// assert_eq!(file.metadata().await?.modified()?, UNIX_EPOCH);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use = "it changes nothing until it is passed to `File::set_times`"]
 pub struct FileTimes(pub(super) fs::FileTimes);

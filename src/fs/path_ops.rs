@@ -40,6 +40,19 @@ pub async fn metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
 }
 
 /// Like [`metadata`], but describes a symbolic link itself.
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let link = folder.path().join("current");
+/// fs::symlink("no such release", &link).await?;
+/// assert!(fs::symlink_metadata(&link).await?.is_symlink());
+/// assert!(!fs::try_exists(&link).await?);
+/// # Ok(()) }
+/// ```
 pub async fn symlink_metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
     let blocking = |path| caught_up(|| fs::symlink_metadata(&path));
     cached_or_on_pool(path, sys::symlink_metadata, blocking).await
@@ -47,6 +60,17 @@ pub async fn symlink_metadata(path: impl AsRef<Path>) -> io::Result<Metadata> {
 
 /// Whether `path` leads to anything. A broken symbolic link does not. It is an error if that
 /// cannot be told, as in a directory that may not be searched.
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// assert!(fs::try_exists(folder.path()).await?);
+/// assert!(!fs::try_exists(folder.path().join("missing")).await?);
+/// # Ok(()) }
+/// ```
 pub async fn try_exists(path: impl AsRef<Path>) -> io::Result<bool> {
     cached_or_on_pool(path, sys::exists, fs::exists).await
 }
@@ -58,6 +82,20 @@ pub async fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
 
 /// Reads a whole file, which must be UTF-8 or the error is
 /// [`InvalidData`](ErrorKind::InvalidData).
+///
+/// ```
+/// use std::io::ErrorKind;
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("binary");
+/// fs::write(&path, [0xff]).await?;
+/// let error = fs::read_to_string(&path).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidData);
+/// # Ok(()) }
+/// ```
 pub async fn read_to_string(path: impl AsRef<Path>) -> io::Result<String> {
     let not_text = || io::Error::new(ErrorKind::InvalidData, "stream did not contain valid UTF-8");
     let decode = move |bytes| String::from_utf8(bytes).map_err(|_| not_text());
@@ -93,6 +131,25 @@ async fn read_as<T: Send + 'static>(
 
 /// Makes `contents` the whole of a file, creating it if need be. A `Vec<u8>` or a `String` is
 /// moved to the pool; anything else is copied.
+///
+/// It neither syncs the file nor replaces it atomically.
+///
+/// ```
+/// use unstall::fs;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("data");
+/// fs::write(&path, "a long first version").await?;
+/// fs::write(&path, [1, 2]).await?;
+/// assert_eq!(fs::read(&path).await?, [1, 2]);
+/// # Ok(()) }
+/// ```
+///
+/// # Cancel safety
+///
+/// Once polled, the write goes on even if the future is dropped.
 pub async fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
     let path = path.as_ref().to_owned();
     let bytes = cast!(contents, Vec<u8>)

@@ -41,6 +41,29 @@ impl UnwindSafe for Stdin {}
 impl RefUnwindSafe for Stdin {}
 
 /// Makes a new handle to the process's standard input.
+///
+/// Keep one `BufReader` around it for as long as you read, since a dropped one loses what it has
+/// read ahead.
+///
+/// ```
+/// use unstall::io::{self, AsyncBufReadExt, AsyncRead, BufReader};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// async fn first_command(
+///     input: impl AsyncRead + Unpin,
+/// ) -> io::Result<Option<String>> {
+///     BufReader::new(input).lines().next_line().await
+/// }
+///
+/// let (interactive, script) = (false, &b"quit\n"[..]);
+/// let command = match interactive {
+///     true => first_command(io::stdin()).await?,
+///     false => first_command(script).await?,
+/// };
+/// assert_eq!(command.as_deref(), Some("quit"));
+/// # Ok(()) }
+/// ```
 pub fn stdin() -> Stdin {
     Stdin {
         std: io::stdin(),

@@ -21,11 +21,25 @@ macro_rules! output_stream {
         pub struct $type {
             std: io::$type,
             offload: Offload,
-            /// By the flush after a write.
+            /// Set by a write, so that the next flush yields at least once.
             owed: OwedYield,
         }
 
         #[doc = concat!("Makes a new handle to the process's ", $name, ".")]
+        ///
+        /// Unlike `println!`, it does not block the task's thread when the reader is slow.
+        ///
+        /// ```
+        /// use unstall::io::{self, AsyncWriteExt};
+        ///
+        /// # #[unstall::main]
+        /// # async fn main() -> io::Result<()> {
+        #[doc = concat!("let mut output = io::", stringify!($function), "();")]
+        /// assert_eq!(output.write(b"ready\n").await?, 6);
+        /// // Reports whether the write succeeded.
+        /// output.flush().await?;
+        /// # Ok(()) }
+        /// ```
         pub fn $function() -> $type {
             $type {
                 std: io::$function(),

@@ -5,13 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::task::{Context, Poll};
 
 /// Polls several futures in the current task, and runs the handler of the first to finish. The
-/// others are dropped before the handler starts.
+/// others are dropped before the handler starts. There can be up to 64 branches.
 ///
 /// ```text
 /// select! {
 ///     biased;                                         // optional
 ///     #[cfg(...)]                                     // optional
-///     <pattern> = <future>, if <guard> => <handler>,  // up to 64; the guard is optional
+///     <pattern> = <future>, if <guard> => <handler>,  // `if` is optional
 ///     else => <handler>,                              // optional
 /// }
 /// ```

@@ -8,15 +8,32 @@ use unstall_executor::spawn_external;
 use super::ToSocketAddrs;
 use super::addr::sealed::Target;
 
-/// The two halves keep a single address off the heap.
+/// Either one address, which needs no allocation, or a list.
 type Addrs = iter::Chain<option::IntoIter<SocketAddr>, vec::IntoIter<SocketAddr>>;
 
 /// Resolves `host` with the system's resolver.
+///
+/// `host` needs a port, as in `"example.com:443"`. A numeric address is only parsed.
+///
+/// ```
+/// use std::net::Ipv4Addr;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut addresses = unstall::net::lookup_host("127.0.0.1:443").await?;
+/// assert_eq!(addresses.next(), Some((Ipv4Addr::LOCALHOST, 443).into()));
+/// assert!(unstall::net::lookup_host("127.0.0.1").await.is_err());
+/// # Ok(()) }
+/// ```
 ///
 /// # Cancel safety
 ///
 /// Dropping the future cancels the look-up. One that has reached the resolver runs to its end, but
 /// holds up neither the blocking pool nor shutdown.
+///
+/// # Errors
+///
+/// If the port is missing or the name does not resolve.
 pub async fn lookup_host<T: ToSocketAddrs>(
     host: T,
 ) -> io::Result<impl Iterator<Item = SocketAddr>> {

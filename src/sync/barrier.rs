@@ -1,12 +1,26 @@
-//! A meeting point for a fixed number of tasks. The queue's count is the number of past meetings.
+//! A barrier for a fixed number of tasks. The queue's count is the number of groups that have
+//! passed.
 
 use std::fmt;
 
 use super::raw::WaitQueue;
 
 /// Holds tasks back until a given number of them have arrived. It can be used again and again.
+///
+/// If one of the tasks ends or panics before it arrives, the others wait for ever.
+///
+/// ```
+/// use unstall::sync::Barrier;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let barrier = Barrier::new(2);
+/// let (one, other) = unstall::join!(barrier.wait(), barrier.wait());
+/// assert_ne!(one.is_leader(), other.is_leader());
+/// # }
+/// ```
 pub struct Barrier {
-    /// Guards the number of tasks that have arrived for the next meeting.
+    /// Guards the number of tasks of the current group that have arrived.
     queue: WaitQueue<usize>,
     size: usize,
 }
@@ -28,7 +42,7 @@ impl Barrier {
     ///
     /// # Cancel safety
     ///
-    /// None: once polled, a task counts as having arrived even if it stops waiting.
+    /// Not cancel safe: once polled, a task counts as having arrived even if it stops waiting.
     pub async fn wait(&self) -> BarrierWaitResult {
         let Some(meeting) = self.arrive() else {
             return BarrierWaitResult(true);
@@ -37,7 +51,7 @@ impl Barrier {
         BarrierWaitResult(false)
     }
 
-    /// Returns the meeting to wait for, unless this arrival completed it.
+    /// Returns the number of the group to wait for, unless this arrival completed it.
     fn arrive(&self) -> Option<u64> {
         let mut arrived = self.queue.lock();
         *arrived += 1;

@@ -13,6 +13,35 @@
 //!
 //! All of them work under any executor and between executors, and the `blocking_*` methods serve
 //! plain threads. Waiters are served in the order in which they began to wait.
+//!
+//! A task that owns some state and answers requests for it needs no lock:
+//!
+//! ```
+//! use unstall::sync::{mpsc, oneshot};
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (requests, mut inbox) = mpsc::channel::<oneshot::Sender<u64>>(16);
+//! unstall::spawn(async move {
+//!     let mut next_id = 0;
+//!     while let Some(reply) = inbox.recv().await {
+//!         next_id += 1;
+//!         // The caller may have given up.
+//!         let _ = reply.send(next_id);
+//!     }
+//! });
+//!
+//! let (reply, id) = oneshot::channel();
+//! requests.send(reply).await?;
+//! assert_eq!(id.await?, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! # Cancel safety
+//!
+//! Dropping a wait for a lock, a permit or room in a channel only loses its place in the queue. A
+//! wait that is kept but no longer polled is different: when its turn comes it is given the lock,
+//! permit or room, and keeps that from everyone else until it is polled or dropped.
 
 #[macro_use]
 mod macros;
@@ -51,6 +80,24 @@ pub use semaphore::{
 pub use set_once::{SetOnce, SetOnceError};
 
 /// The futures of this module that have names.
+///
+/// Name one to keep it in a struct or return it from a function.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::Notify;
+/// use unstall::sync::futures::OwnedNotified;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let reload = Arc::new(Notify::new());
+/// let next: OwnedNotified = reload.clone().notified_owned();
+/// let task = unstall::spawn(next);
+///
+/// reload.notify_waiters();
+/// assert!(task.await.is_ok());
+/// # }
+/// ```
 pub mod futures {
     pub use super::notify::{Notified, OwnedNotified};
 }

@@ -15,6 +15,31 @@ use crate::bridge::wait;
 /// Tasks get the lock in the order in which they asked, and cancelling a request only loses its
 /// place. A panic unlocks it without poisoning. If no guard is ever held across an `.await`,
 /// [`std::sync::Mutex`] is cheaper.
+///
+/// It is not reentrant: a task that locks it twice waits for ever. A task that is cancelled while
+/// it has the guard unlocks too, and may leave the value half updated.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::io::{self, AsyncReadExt, AsyncWriteExt};
+/// use unstall::sync::Mutex;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (near, mut far) = io::duplex(64);
+/// let connection = Arc::new(Mutex::new(near));
+/// for byte in [1, 2] {
+///     let connection = connection.clone();
+///     unstall::spawn(async move {
+///         // No other task can write between these two.
+///         let mut stream = connection.lock().await;
+///         stream.write_u8(byte).await?;
+///         stream.write_u8(byte).await
+///     });
+/// }
+/// assert!(matches!(far.read_u32().await?, 0x0101_0202 | 0x0202_0101));
+/// # Ok(()) }
+/// ```
 pub struct Mutex<T: ?Sized> {
     permits: Permits,
     value: UnsafeCell<T>,
@@ -24,6 +49,21 @@ pub struct Mutex<T: ?Sized> {
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 /// Access to the value of a locked [`Mutex`]. Dropping it unlocks.
+///
+/// ```
+/// use unstall::sync::Mutex;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let count = Mutex::new(0);
+/// let mut guard = count.lock().await;
+/// *guard += 1;
+/// assert!(count.try_lock().is_err());
+///
+/// drop(guard);
+/// assert_eq!(*count.try_lock()?, 1);
+/// # Ok(()) }
+/// ```
 #[clippy::has_significant_drop]
 #[must_use = "if unused the Mutex will immediately unlock"]
 pub struct MutexGuard<'a, T: ?Sized> {
@@ -32,6 +72,23 @@ pub struct MutexGuard<'a, T: ?Sized> {
 }
 
 /// Like [`MutexGuard`], but keeps its mutex alive through an [`Arc`].
+///
+/// It can move into another task.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::Mutex;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let cache = Arc::new(Mutex::new(Vec::new()));
+/// let mut filling = cache.clone().lock_owned().await;
+/// unstall::spawn(async move { filling.push("warm") });
+///
+/// // Nobody can see the cache before the task has filled it.
+/// assert_eq!(*cache.lock().await, ["warm"]);
+/// # }
+/// ```
 #[clippy::has_significant_drop]
 pub struct OwnedMutexGuard<T: ?Sized> {
     hold: Hold<Arc<Mutex<T>>>,
@@ -39,6 +96,21 @@ pub struct OwnedMutexGuard<T: ?Sized> {
 }
 
 /// A [`MutexGuard`] narrowed to a part of the value.
+///
+/// The whole mutex stays locked.
+///
+/// ```
+/// use unstall::sync::{Mutex, MutexGuard};
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let entry = Mutex::new(("hits", 0));
+/// let mut hits = MutexGuard::map(entry.lock().await, |entry| &mut entry.1);
+/// *hits += 1;
+/// drop(hits);
+/// assert_eq!(entry.into_inner(), ("hits", 1));
+/// # }
+/// ```
 #[clippy::has_significant_drop]
 #[must_use = "if unused the Mutex will immediately unlock"]
 pub struct MappedMutexGuard<'a, T: ?Sized> {
@@ -93,6 +165,10 @@ impl<T> Mutex<T> {
 
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses only the place in the queue.
     pub async fn lock(&self) -> MutexGuard<'_, T> {
         self.permits.take(1).await.expect("a lock is never closed");
         MutexGuard {
@@ -131,13 +207,35 @@ impl<T: ?Sized> Mutex<T> {
         })
     }
 
-    /// [`Self::lock`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::lock`] for synchronous code.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use unstall::sync::Mutex;
+    /// use unstall::task;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let total = Arc::new(Mutex::new(0));
+    /// let shared = total.clone();
+    /// task::spawn_blocking(move || *shared.blocking_lock() += 5).await?;
+    /// assert_eq!(*total.lock().await, 5);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_lock(&self) -> MutexGuard<'_, T> {
         wait(self.lock())
     }
 
-    /// [`Self::lock_owned`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::lock_owned`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
         wait(self.lock_owned())

@@ -1,7 +1,7 @@
 //! A signal without data.
 //!
-//! The queue's flag is the stored permit, which is never set while anyone is in line. Its count is
-//! the number of `notify_waiters` calls, by which a future that was not yet in line learns of one.
+//! The queue's flag is the stored permit, which is never set while a waiter is queued. Its count is
+//! the number of `notify_waiters` calls, from which a future that is not queued yet learns of one.
 
 use std::fmt;
 use std::pin::Pin;
@@ -12,7 +12,8 @@ use pin_project_lite::pin_project;
 
 use super::raw::{End, QueueRef, State, WaitQueue, Waiter};
 
-/// The notes of waiters that were picked singly. One that is dropped unseen passes its turn on.
+/// Marks a waiter that `notify_one` or `notify_last` woke. If it is dropped before it sees that,
+/// the same call is repeated for another waiter.
 const PICKED_FIRST: usize = 1;
 const PICKED_LAST: usize = 2;
 
@@ -20,6 +21,30 @@ const PICKED_LAST: usize = 2;
 ///
 /// It works like [`std::thread::park`]: a [`Self::notify_one`] that finds nobody waiting leaves a
 /// permit for the next [`Self::notified`], and permits do not add up.
+///
+/// Keep the state elsewhere, change it before you notify, and check it in a loop:
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::Notify;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let shared = Arc::new((std::sync::Mutex::new(None), Notify::new()));
+/// let producer = shared.clone();
+/// unstall::spawn(async move {
+///     let (slot, filled) = &*producer;
+///     *slot.lock().unwrap() = Some(7);
+///     filled.notify_one();
+/// });
+///
+/// let (slot, filled) = &*shared;
+/// while slot.lock().unwrap().is_none() {
+///     filled.notified().await;
+/// }
+/// assert_eq!(*slot.lock().unwrap(), Some(7));
+/// # }
+/// ```
 pub struct Notify {
     queue: WaitQueue,
 }
@@ -40,9 +65,13 @@ impl Notify {
 
     /// Waits for a notification.
     ///
-    /// The future hears [`Self::notify_waiters`] from now on, but joins the line for
-    /// [`Self::notify_one`] only when it is polled or [enabled](Notified::enable). If it is dropped
-    /// after being picked, the notification goes to another waiter.
+    /// The future is completed by any [`Self::notify_waiters`] from now on, but is queued for
+    /// [`Self::notify_one`] only once it is polled or [enabled](Notified::enable).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses the place in the queue. If `notify_one` had already chosen this future, the
+    /// notification goes to another waiter, or is stored as the permit.
     #[inline]
     pub fn notified(&self) -> Notified<'_> {
         Notified {
@@ -71,6 +100,24 @@ impl Notify {
     }
 
     /// Completes every [`Notified`] that exists now. It leaves no permit.
+    ///
+    /// So make the future first, and only then check the condition that you wait for.
+    ///
+    /// ```
+    /// use futures::FutureExt;
+    /// use unstall::sync::Notify;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let notify = Notify::new();
+    /// let before = notify.notified();
+    /// notify.notify_waiters();
+    /// let after = notify.notified();
+    ///
+    /// assert!(before.now_or_never().is_some());
+    /// assert!(after.now_or_never().is_none());
+    /// # }
+    /// ```
     #[inline]
     pub fn notify_waiters(&self) {
         self.queue.announce(|state| state.plus(1));
@@ -123,7 +170,7 @@ unsafe impl QueueRef for Arc<Notify> {
 
 #[derive(Debug)]
 enum Stage {
-    /// Not yet in line. `round` is the queue's count when the future was made.
+    /// Not yet queued. `round` is the queue's count when the future was made.
     New {
         round: u64,
     },
@@ -203,7 +250,7 @@ impl<Q: QueueRef<Data = ()>> Listener<Q> {
     }
 }
 
-/// Defines a public face of [`Listener`].
+/// Defines a public future that wraps a [`Listener`].
 macro_rules! notified {
     ($(#[$doc:meta])* $name:ident $(<$lifetime:lifetime>)? on $queue:ty) => {
         $(#[$doc])*
@@ -215,7 +262,7 @@ macro_rules! notified {
         }
 
         impl$(<$lifetime>)? $name$(<$lifetime>)? {
-            /// Joins the line for [`Notify::notify_one`] without a waker, and returns whether the
+            /// Queues for [`Notify::notify_one`] without a waker, and returns whether the
             /// future is complete.
             ///
             /// Consumers that share a `Notify` call this before they look for work. Otherwise two

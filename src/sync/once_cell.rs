@@ -1,6 +1,6 @@
 //! A cell that one asynchronous initialiser fills.
 //!
-//! The semaphore's one permit is the right to initialise. Its holder writes the value and then
+//! Only the holder of the semaphore's one permit may initialise. It writes the value and then
 //! closes the semaphore, so whoever sees it closed may read.
 
 use std::convert::Infallible;
@@ -12,6 +12,22 @@ use super::TryAcquireError;
 use super::raw::{Hold, Permits};
 
 /// A value that is computed once, by whichever task needs it first.
+///
+/// It is [`std::sync::OnceLock`] for an initialiser that has to `.await`, such as one that opens a
+/// connection.
+///
+/// ```
+/// use unstall::sync::OnceCell;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// static TOKEN: OnceCell<String> = OnceCell::const_new();
+///
+/// let first = TOKEN.get_or_init(async || "first".to_owned()).await;
+/// let second = TOKEN.get_or_init(async || "second".to_owned()).await;
+/// assert_eq!(first, second);
+/// # }
+/// ```
 pub struct OnceCell<T> {
     gate: Permits,
     value: UnsafeCell<Option<T>>,
@@ -90,6 +106,17 @@ impl<T> OnceCell<T> {
     }
 
     /// Like [`Self::get_or_init`], but an error leaves the cell empty for the next caller.
+    ///
+    /// ```
+    /// use unstall::sync::OnceCell;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let port = OnceCell::<u16>::new();
+    /// assert!(port.get_or_try_init(async || "eighty".parse()).await.is_err());
+    /// assert_eq!(port.get_or_try_init(async || "80".parse()).await, Ok(&80));
+    /// # }
+    /// ```
     pub async fn get_or_try_init<E, F, Fut>(&self, f: F) -> Result<&T, E>
     where
         F: FnOnce() -> Fut,

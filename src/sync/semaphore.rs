@@ -13,16 +13,74 @@ use crate::bridge::wait;
 ///
 /// Whatever a task did before it released a permit, or closed the semaphore, is visible to any task
 /// that acquires one, or finds it closed, afterwards.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::sync::Semaphore;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let downloads = Semaphore::new(2);
+///     let download = async || {
+///         let _permit = downloads.acquire().await.unwrap();
+///         time::sleep(Duration::from_secs(10)).await;
+///     };
+///
+///     let start = Instant::now();
+///     unstall::join!(download(), download(), download());
+///     assert_eq!(start.elapsed(), Duration::from_secs(20));
+/// }
+/// ```
 pub struct Semaphore {
     permits: Permits,
 }
 
 /// Permits borrowed from a [`Semaphore`]. Dropping this returns them.
+///
+/// Bind it to a name such as `_permit`: `let _ = ...` drops it at once.
+///
+/// ```
+/// use unstall::sync::Semaphore;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let megabytes = Semaphore::new(100);
+/// let mut reserved = megabytes.acquire_many(60).await?;
+///
+/// // Gives back the part that was not needed.
+/// drop(reserved.split(20));
+/// assert_eq!(megabytes.available_permits(), 60);
+/// # Ok(()) }
+/// ```
 #[must_use]
 #[clippy::has_significant_drop]
 pub struct SemaphorePermit<'a>(Hold<&'a Semaphore>);
 
 /// Like [`SemaphorePermit`], but keeps its semaphore alive through an [`Arc`].
+///
+/// Acquire it before you spawn, so that the limit also bounds the number of tasks.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::Semaphore;
+/// use unstall::task::JoinSet;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let slots = Arc::new(Semaphore::new(2));
+/// let mut tasks = JoinSet::new();
+/// for job in 0..10 {
+///     let permit = slots.clone().acquire_owned().await?;
+///     tasks.spawn(async move {
+///         let _permit = permit;
+///         job
+///     });
+/// }
+/// assert_eq!(tasks.join_all().await.len(), 10);
+/// assert_eq!(slots.available_permits(), 2);
+/// # Ok(()) }
+/// ```
 #[must_use]
 #[clippy::has_significant_drop]
 pub struct OwnedSemaphorePermit(Hold<Arc<Semaphore>>);
@@ -98,7 +156,15 @@ impl Semaphore {
         self.permits.forget(n)
     }
 
-    /// Waits for a permit. Fails if the semaphore is closed first.
+    /// Waits for a permit.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed first.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses only the place in the queue.
     pub async fn acquire(&self) -> Result<SemaphorePermit<'_>, AcquireError> {
         self.permits.take(1).await?;
         Ok(SemaphorePermit(Hold {
@@ -138,6 +204,19 @@ impl Semaphore {
     }
 
     /// Takes a permit if one is free.
+    ///
+    /// Use it to refuse work under load, instead of queueing it.
+    ///
+    /// ```
+    /// use unstall::sync::{Semaphore, TryAcquireError};
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let slots = Semaphore::new(1);
+    /// let _busy = slots.try_acquire()?;
+    /// assert_eq!(slots.try_acquire().unwrap_err(), TryAcquireError::NoPermits);
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn try_acquire(&self) -> Result<SemaphorePermit<'_>, TryAcquireError> {
         self.try_acquire_many(1)
@@ -164,25 +243,41 @@ impl Semaphore {
         Hold::try_new(self, checked_request(n)).map(OwnedSemaphorePermit)
     }
 
-    /// [`Self::acquire`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::acquire`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_acquire(&self) -> Result<SemaphorePermit<'_>, AcquireError> {
         wait(self.acquire())
     }
 
-    /// [`Self::acquire_many`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::acquire_many`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, AcquireError> {
         wait(self.acquire_many(n))
     }
 
-    /// [`Self::acquire_owned`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::acquire_owned`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, AcquireError> {
         wait(self.acquire_owned())
     }
 
-    /// [`Self::acquire_many_owned`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::acquire_many_owned`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_acquire_many_owned(
         self: Arc<Self>,
@@ -192,6 +287,17 @@ impl Semaphore {
     }
 
     /// Fails every request, waiting or future. Permits already held stay valid.
+    ///
+    /// ```
+    /// use unstall::sync::Semaphore;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let slots = Semaphore::new(0);
+    /// let (request, ()) = unstall::join!(slots.acquire(), async { slots.close() });
+    /// assert!(request.is_err());
+    /// # }
+    /// ```
     pub fn close(&self) {
         self.permits.close();
     }

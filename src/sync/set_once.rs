@@ -6,6 +6,23 @@ use unstall_primitives::UnsafeCell;
 use super::raw::{State, WaitQueue};
 
 /// A value that is set once, and that any number of tasks can wait for.
+///
+/// Use it when one task produces the value. If any task can compute it, use
+/// [`OnceCell`](super::OnceCell). Waiters are not told if the producer gives up.
+///
+/// ```
+/// use unstall::sync::SetOnce;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// static PORT: SetOnce<u16> = SetOnce::const_new();
+/// let client = unstall::spawn(async { *PORT.wait().await });
+///
+/// PORT.set(8080)?;
+/// assert!(PORT.set(9090).is_err());
+/// assert_eq!(client.await?, 8080);
+/// # Ok(()) }
+/// ```
 pub struct SetOnce<T> {
     queue: WaitQueue,
     value: UnsafeCell<Option<T>>,
@@ -70,7 +87,11 @@ impl<T> SetOnce<T> {
         Ok(())
     }
 
-    /// Waits for the value. It is cancel safe.
+    /// Waits for the value.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: waiting uses nothing up.
     pub async fn wait(&self) -> &T {
         loop {
             match self.get() {

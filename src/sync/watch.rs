@@ -2,6 +2,26 @@
 //!
 //! Each receiver remembers which version it has seen. A loop should read with
 //! [`Receiver::borrow_and_update`] after [`Receiver::changed`], or it may handle a value twice.
+//!
+//! A slow receiver skips values. If each one matters, use [`broadcast`](super::broadcast).
+//!
+//! ```
+//! use unstall::sync::watch;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (sender, mut level) = watch::channel("info");
+//! sender.send("debug")?;
+//! sender.send("trace")?;
+//! drop(sender);
+//!
+//! let mut applied = Vec::new();
+//! while level.changed().await.is_ok() {
+//!     applied.push(*level.borrow_and_update());
+//! }
+//! assert_eq!(applied, ["trace"]);
+//! # Ok(()) }
+//! ```
 
 use std::fmt;
 use std::ops::Deref;
@@ -19,6 +39,18 @@ use super::raw::{
 };
 
 /// The errors of a watch channel.
+///
+/// ```
+/// use unstall::sync::watch;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let (sender, receiver) = watch::channel("old");
+/// drop(receiver);
+/// assert_eq!(sender.send("new").unwrap_err().0, "new");
+/// assert_eq!(*sender.borrow(), "old");
+/// # }
+/// ```
 pub mod error {
     /// There is no receiver. This holds the value that was not sent.
     #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,11 +81,45 @@ struct Shared<T> {
 }
 
 /// Replaces or changes the value. It can be cloned.
+///
+/// [`send`](Self::send) discards the value while there is no receiver. If receivers come and go,
+/// use [`send_replace`](Self::send_replace).
+///
+/// ```
+/// use unstall::sync::watch;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let sender = watch::Sender::new(0);
+/// assert!(sender.send(1).is_err());
+/// assert_eq!(sender.send_replace(2), 0);
+/// assert_eq!(*sender.subscribe().borrow(), 2);
+/// # }
+/// ```
 pub struct Sender<T> {
     shared: Strong<Shared<T>>,
 }
 
 /// Reads the value and waits for it to change. A clone has seen what the original has.
+///
+/// Sending an equal value counts as a change. The last value stays readable after the senders are
+/// gone.
+///
+/// ```
+/// use unstall::sync::watch;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = watch::channel(1);
+/// sender.send(1)?;
+/// assert!(receiver.has_changed()?);
+///
+/// receiver.mark_unchanged();
+/// drop(sender);
+/// assert!(receiver.changed().await.is_err());
+/// assert_eq!(*receiver.borrow(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Receiver<T> {
     shared: Arc<Shared<T>>,
@@ -64,6 +130,19 @@ pub struct Receiver<T> {
 ///
 /// It holds a read lock that blocks the threads of senders, so keep it briefly, and never across an
 /// `.await`. A second borrow on the same thread can deadlock with a waiting sender.
+///
+/// ```
+/// use unstall::sync::watch;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, receiver) = watch::channel(String::from("v1"));
+/// // The borrow ends with this statement, so the send does not wait for it.
+/// let current = receiver.borrow().clone();
+/// sender.send(current + ".1")?;
+/// assert_eq!(*receiver.borrow(), "v1.1");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Ref<'a, T> {
     value: RwLockReadGuard<'a, T>,
@@ -174,6 +253,26 @@ impl<T> Sender<T> {
 
     /// Like [`Self::send_modify`], but tells the receivers only if `modify` returns true. Returns
     /// the same.
+    ///
+    /// ```
+    /// use unstall::sync::watch;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (peak, receiver) = watch::channel(10);
+    /// let record = |load: u32| {
+    ///     peak.send_if_modified(|peak| {
+    ///         let higher = load > *peak;
+    ///         *peak = load.max(*peak);
+    ///         higher
+    ///     })
+    /// };
+    /// record(7);
+    /// assert!(!receiver.has_changed()?);
+    /// record(12);
+    /// assert!(receiver.has_changed()?);
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn send_if_modified<F: FnOnce(&mut T) -> bool>(&self, modify: F) -> bool {
         let mut value = self
@@ -211,7 +310,11 @@ impl<T> Sender<T> {
         self.receiver_count() == 0
     }
 
-    /// Waits until there is no receiver, but may miss a brief spell of that. It is cancel safe.
+    /// Waits until there is no receiver, but may miss a brief spell of that.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: waiting uses nothing up.
     pub async fn closed(&self) {
         let mut waiter = pin!(Waiter::new(&self.shared.desertion));
         poll_fn(|cx| {
@@ -306,9 +409,15 @@ impl<T> Receiver<T> {
         self.seen = self.shared.changes.state().count();
     }
 
-    /// Waits for an unseen value and marks it seen. Fails if there is none and the senders are gone.
+    /// Waits for an unseen value and marks it seen.
     ///
-    /// It is cancel safe.
+    /// # Errors
+    ///
+    /// If there is none and the senders are gone.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a cancelled call has marked nothing.
     pub async fn changed(&mut self) -> Result<(), RecvError> {
         let seen = self.seen;
         let mut waiter = pin!(Waiter::new(&self.shared.changes));
@@ -325,8 +434,30 @@ impl<T> Receiver<T> {
     /// Waits for a value that `f` accepts, and borrows it.
     ///
     /// `f` gets the current value first, seen or not, and then the latest one after each change.
-    /// Every value that it gets is marked seen. This fails if the senders are gone and `f` has
-    /// refused their last value. It is cancel safe.
+    /// Every value that it gets is marked seen.
+    ///
+    /// ```
+    /// use unstall::sync::watch;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (replicas, mut ready) = watch::channel(0);
+    /// unstall::spawn(async move {
+    ///     for count in 1..=3 {
+    ///         replicas.send_replace(count);
+    ///     }
+    /// });
+    /// assert_eq!(*ready.wait_for(|&count| count >= 3).await?, 3);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the senders are gone and `f` has refused their last value.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a cancelled call has marked only values that `f` refused.
     pub async fn wait_for(
         &mut self,
         mut f: impl FnMut(&T) -> bool,

@@ -3,6 +3,24 @@
 //! Each poll of a task may complete 128 operations on sockets, timers and channels. After that they
 //! return `Pending`, so a loop over an always-ready source still yields. A poll that runs long has
 //! its budget ended early.
+//!
+//! A future of your own that is always ready takes no part in this, unless it calls
+//! [`poll_proceed`] or is wrapped in [`cooperative`].
+//!
+//! ```
+//! use std::future;
+//! use unstall::task::coop;
+//!
+//! # #[unstall::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let other = unstall::spawn(async {});
+//! // With one thread, this would never end without `cooperative`.
+//! while !other.is_finished() {
+//!     coop::cooperative(future::ready(())).await;
+//! }
+//! assert!(other.await.is_ok());
+//! # }
+//! ```
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -14,6 +32,20 @@ pub use unstall_executor::coop::{RestoreOnPending, has_budget_remaining, poll_pr
 
 /// Spends one unit of the budget, and yields only if none is left. A cheap way for a computing
 /// loop to let other tasks run.
+///
+/// ```
+/// use unstall::task::coop;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let mut sum = 0;
+/// for number in 1..=1000 {
+///     sum += number;
+///     coop::consume_budget().await;
+/// }
+/// assert_eq!(sum, 500_500);
+/// # }
+/// ```
 pub async fn consume_budget() {
     poll_fn(|cx| poll_proceed(cx).map(|unit| unit.made_progress())).await;
 }
@@ -23,7 +55,28 @@ pub fn cooperative<F: Future>(fut: F) -> Coop<F> {
     Coop { future: fut }
 }
 
-/// Exempts `inner` from the budget. It can then keep other tasks waiting until it is handed off.
+/// Exempts `inner` from the budget, so that it is `Pending` only when it really has to wait.
+///
+/// A loop in it over a source that is always ready never yields, and counts as a stall.
+///
+/// ```
+/// use futures::FutureExt;
+/// use unstall::sync::mpsc;
+/// use unstall::task::coop;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::unbounded_channel();
+/// for item in 0..1000 {
+///     sender.send(item)?;
+/// }
+/// let mut drained = 0;
+/// while coop::unconstrained(receiver.recv()).now_or_never().is_some() {
+///     drained += 1;
+/// }
+/// assert_eq!(drained, 1000);
+/// # Ok(()) }
+/// ```
 pub fn unconstrained<F>(inner: F) -> Unconstrained<F> {
     Unconstrained { future: inner }
 }

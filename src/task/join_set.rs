@@ -17,6 +17,31 @@ const RETAINED: usize = 16 * 1024;
 /// Tasks with one output type, joined in the order in which they finish.
 ///
 /// Dropping the set aborts the tasks that are still in it.
+///
+/// A finished task keeps its memory until it is joined, so a set that lives long must be joined as
+/// it goes.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::task::JoinSet;
+/// use unstall::time;
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let mut mirrors = JoinSet::new();
+///     for (name, delay) in [("far", 90), ("near", 10)] {
+///         mirrors.spawn(async move {
+///             time::sleep(Duration::from_millis(delay)).await;
+///             name
+///         });
+///     }
+///     assert_eq!(mirrors.join_next().await.unwrap()?, "near");
+///
+///     // Aborts the slower one.
+///     drop(mirrors);
+///     Ok(())
+/// }
+/// ```
 pub struct JoinSet<T> {
     /// Indexed by the numbers that `finished` reports.
     slots: Vec<Slot<T>>,
@@ -152,6 +177,23 @@ impl<T: 'static> JoinSet<T> {
 
     /// Waits for a task to finish, and removes it. Yields `None` if the set is empty.
     ///
+    /// A task that panicked or was aborted yields a [`JoinError`].
+    ///
+    /// ```
+    /// use std::future;
+    /// use unstall::task::JoinSet;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let mut tasks = JoinSet::new();
+    /// tasks.spawn(future::pending::<()>()).abort();
+    /// assert!(tasks.join_next().await.unwrap().unwrap_err().is_cancelled());
+    /// assert!(tasks.join_next().await.is_none());
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
     /// Cancel safe: no task is removed unless it completes.
     pub async fn join_next(&mut self) -> Option<Result<T, JoinError>> {
         poll_fn(|cx| self.poll_join_next(cx)).await
@@ -220,9 +262,26 @@ impl<T: 'static> JoinSet<T> {
 
     /// Waits for every task, and yields their outputs in the order in which they finished.
     ///
+    /// ```
+    /// use unstall::task::JoinSet;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let tasks: JoinSet<_> =
+    ///     (1..=3).map(|number| async move { number * 10 }).collect();
+    /// let mut outputs = tasks.join_all().await;
+    /// outputs.sort();
+    /// assert_eq!(outputs, [10, 20, 30]);
+    /// # }
+    /// ```
+    ///
     /// # Panics
     ///
     /// As soon as a task panics or is aborted. The rest are then aborted.
+    ///
+    /// # Cancel safety
+    ///
+    /// Not cancel safe: it drops the set, which aborts the remaining tasks, and the outputs so far.
     pub async fn join_all(mut self) -> Vec<T> {
         let mut outputs = Vec::with_capacity(self.len);
         while let Some(outcome) = self.join_next().await {
@@ -236,6 +295,27 @@ impl<T: 'static> JoinSet<T> {
     }
 
     /// Aborts every task and waits until all are gone, ignoring their outputs and panics.
+    ///
+    /// ```
+    /// use std::future;
+    /// use std::sync::Arc;
+    /// use unstall::io::AsyncWriteExt;
+    /// use unstall::task::JoinSet;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let resource = Arc::new(());
+    /// let held = resource.clone();
+    /// let mut tasks = JoinSet::new();
+    /// tasks.spawn(async move {
+    ///     let _held = held;
+    ///     future::pending::<()>().await
+    /// });
+    ///
+    /// tasks.shutdown().await;
+    /// assert_eq!(Arc::strong_count(&resource), 1);
+    /// # }
+    /// ```
     pub async fn shutdown(&mut self) {
         self.abort_each();
         while self.join_next().await.is_some() {}

@@ -10,10 +10,22 @@ use std::{fmt, mem, thread};
 
 /// Declares keys for task-local values, each a static [`LocalKey`](crate::task::LocalKey).
 ///
-/// ```text
-/// task_local! {
-///     pub static REQUEST_ID: u64;
+/// A task can move to another thread at any `.await`, so a thread-local cannot carry context such
+/// as a request's id. A task-local goes with the future.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() {
+/// unstall::task_local! {
+///     static REQUEST_ID: u64;
 /// }
+///
+/// async fn log_line(message: &str) -> String {
+///     format!("[{}] {message}", REQUEST_ID.get())
+/// }
+///
+/// assert_eq!(REQUEST_ID.scope(7, log_line("started")).await, "[7] started");
+/// # }
 /// ```
 #[macro_export]
 macro_rules! task_local {
@@ -33,6 +45,22 @@ macro_rules! task_local {
 /// The key to a task-local value, declared with [`task_local!`].
 ///
 /// It has a value only inside a [`scope`](Self::scope). Tasks spawned there do not inherit it.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// unstall::task_local! {
+///     static USER: &'static str;
+/// }
+///
+/// let request = async {
+///     assert!(unstall::spawn(async { USER.try_get() }).await?.is_err());
+///     // Pass it on with a new scope.
+///     unstall::spawn(USER.scope(USER.get(), async { USER.get() })).await
+/// };
+/// assert_eq!(USER.scope("ada", request).await?, "ada");
+/// # Ok(()) }
+/// ```
 pub struct LocalKey<T: 'static>(thread::LocalKey<RefCell<Option<T>>>);
 
 impl<T: 'static> LocalKey<T> {

@@ -1,4 +1,27 @@
 //! Errors of timers.
+//!
+//! In a function that returns `io::Result`, `?` turns [`Elapsed`] into a `TimedOut` error.
+//!
+//! ```
+//! use std::io::ErrorKind;
+//! use std::time::Duration;
+//! use unstall::io::{self, AsyncReadExt};
+//! use unstall::time;
+//!
+//! #[unstall::main(flavor = "current_thread", start_paused = true)]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     async fn greeting(peer: &mut io::DuplexStream) -> io::Result<u8> {
+//!         time::timeout(Duration::from_secs(5), peer.read_u8()).await?
+//!     }
+//!
+//!     let (mut near, _silent) = io::duplex(1);
+//!     assert_eq!(
+//!         greeting(&mut near).await.unwrap_err().kind(),
+//!         ErrorKind::TimedOut
+//!     );
+//!     Ok(())
+//! }
+//! ```
 
 use std::{error, fmt, io};
 

@@ -8,6 +8,25 @@ use unstall_executor::{poll_clock, with_clock};
 use unstall_netpoll::{Timers, any_clock_was_paused};
 
 /// A [`std::time::Instant`] whose [`now`](Self::now) follows a paused clock.
+///
+/// Use it for deadlines and measurements in code that you test with a paused clock.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     time::sleep(Duration::from_secs(86_400)).await;
+///     assert_eq!(start.elapsed(), Duration::from_secs(86_400));
+/// }
+/// ```
+///
+/// # Panics
+///
+/// `+` and `-` with a `Duration` panic if an `Instant` cannot hold the result. See
+/// [`checked_add`](Self::checked_add).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Instant(time::Instant);
 

@@ -11,6 +11,23 @@ const GRACE: Duration = Duration::from_millis(5);
 
 /// Ticks at once, and then every `period`.
 ///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     let mut ticks = time::interval(Duration::from_secs(10));
+///     for due in [0, 10, 20] {
+///         ticks.tick().await;
+///         assert_eq!(start.elapsed().as_secs(), due);
+///         // The work does not delay the next tick.
+///         time::sleep(Duration::from_secs(3)).await;
+///     }
+/// }
+/// ```
+///
 /// # Panics
 ///
 /// If `period` is zero, outside an executor, or in one whose timers are disabled.
@@ -20,6 +37,20 @@ pub fn interval(period: Duration) -> Interval {
 }
 
 /// Ticks at `start`, and then every `period`.
+///
+/// Use it to leave out the immediate first tick.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let (start, period) = (Instant::now(), Duration::from_secs(30));
+///     let mut heartbeat = time::interval_at(start + period, period);
+///     assert_eq!(heartbeat.tick().await - start, period);
+/// }
+/// ```
 ///
 /// # Panics
 ///
@@ -41,6 +72,23 @@ pub fn interval_at(start: Instant, period: Duration) -> Interval {
 /// | `Burst` | `Delay` | `Skip` |
 /// |---|---|---|
 /// | 20, 30, 40 | 45, 55, 65 | 40, 50, 60 |
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant, MissedTickBehavior};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     let mut ticks = time::interval(Duration::from_millis(10));
+///     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+///     ticks.tick().await;
+///
+///     time::sleep(Duration::from_millis(35)).await;
+///     assert_eq!((ticks.tick().await - start).as_millis(), 10);
+///     assert_eq!((ticks.tick().await - start).as_millis(), 40);
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MissedTickBehavior {
     /// Keeps the schedule, and catches up by ticking without waiting.
@@ -56,6 +104,25 @@ pub enum MissedTickBehavior {
 ///
 /// Unlike with a loop around [`sleep`](super::sleep()), time spent between ticks does not shift
 /// the schedule.
+///
+/// By default, ticks that were missed come all at once: see [`MissedTickBehavior`].
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     let mut keepalive = time::interval(Duration::from_secs(30));
+///     keepalive.tick().await;
+///
+///     // Other traffic after 20 seconds puts the next keep-alive off.
+///     time::sleep(Duration::from_secs(20)).await;
+///     keepalive.reset();
+///     assert_eq!((keepalive.tick().await - start).as_secs(), 50);
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Interval {
     next: Pin<Box<Sleep>>,
@@ -64,7 +131,11 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// Waits for the next tick, and returns when it was due. Cancelling this loses no tick.
+    /// Waits for the next tick, and returns when it was due.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a cancelled call has taken no tick.
     pub async fn tick(&mut self) -> Instant {
         poll_fn(|cx| self.poll_tick(cx)).await
     }

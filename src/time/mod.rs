@@ -8,6 +8,34 @@
 //!
 //! A timer belongs to the executor in which it was made, wherever it is polled. Making one outside
 //! an executor panics, and so does waiting for one whose executor has shut down.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Wait | [`sleep()`], [`sleep_until`] |
+//! | Give up on a future | [`timeout()`], [`timeout_at`] |
+//! | Repeat on a schedule | [`interval()`], [`interval_at`] |
+//!
+//! The examples here start with a paused clock, which jumps to the next timer whenever all tasks
+//! wait. They take no real time and their times are exact, which also suits tests.
+//!
+//! ```
+//! use std::future;
+//! use std::time::Duration;
+//! use unstall::time::{self, Instant};
+//!
+//! #[unstall::main(flavor = "current_thread", start_paused = true)]
+//! async fn main() {
+//!     let start = Instant::now();
+//!     for backoff in [1, 2, 4] {
+//!         let attempt = future::pending::<()>();
+//!         if time::timeout(Duration::from_secs(10), attempt).await.is_ok() {
+//!             break;
+//!         }
+//!         time::sleep(Duration::from_secs(backoff)).await;
+//!     }
+//!     assert_eq!(start.elapsed(), Duration::from_secs(37));
+//! }
+//! ```
 
 pub mod error;
 mod expiry;

@@ -11,6 +11,23 @@ use super::Duration;
 /// Whenever the executor then has nothing to run and no blocking job is under way, the clock jumps
 /// to the next timer. Timers go off at whole milliseconds, counted from the executor's start.
 ///
+/// Waiting for a socket or a child process counts as having nothing to run, so a timeout around
+/// real I/O can fire at once.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::task;
+/// use unstall::time::{self, Instant};
+///
+/// # #[unstall::main(flavor = "current_thread")]
+/// # async fn main() {
+/// time::pause();
+/// let start = Instant::now();
+/// task::yield_now().await;
+/// assert_eq!(start.elapsed(), Duration::ZERO);
+/// # }
+/// ```
+///
 /// # Panics
 ///
 /// If the clock is paused already, or outside a current-thread executor.
@@ -33,6 +50,18 @@ pub fn resume() {
 ///
 /// Timers that it passes have fired when this returns, but their tasks may not have run yet. To
 /// let each run at its own time, use [`sleep`](super::sleep()).
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let expiry = Instant::now() + Duration::from_secs(60);
+///     time::advance(Duration::from_secs(59)).await;
+///     assert_eq!(expiry - Instant::now(), Duration::from_secs(1));
+/// }
+/// ```
 ///
 /// # Panics
 ///

@@ -11,6 +11,24 @@ use super::{Duration, Instant, LONGEST_WAIT, expiry};
 
 /// Waits for `duration`, counted from this call. Dropping the future cancels the wait.
 ///
+/// Unlike [`std::thread::sleep`], it occupies no thread meanwhile.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let start = Instant::now();
+///     let pause = time::sleep(Duration::from_secs(5));
+///     time::sleep(Duration::from_secs(3)).await;
+///
+///     // Only two of its five seconds are left.
+///     pause.await;
+///     assert_eq!(start.elapsed(), Duration::from_secs(5));
+/// }
+/// ```
+///
 /// # Panics
 ///
 /// Outside an executor, or in one whose timers are disabled.
@@ -22,6 +40,18 @@ pub fn sleep(duration: Duration) -> Sleep {
 }
 
 /// Waits until `deadline`. Dropping the future cancels the wait.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let deadline = Instant::now() + Duration::from_secs(60);
+///     time::sleep_until(deadline).await;
+///     assert_eq!(Instant::now(), deadline);
+/// }
+/// ```
 ///
 /// # Panics
 ///
@@ -36,6 +66,26 @@ pin_project! {
     /// The future of [`sleep`] and [`sleep_until`].
     ///
     /// It may be polled again after it has finished, and used again with [`reset`](Self::reset).
+    ///
+    /// It is not `Unpin`, so pin it to reset it or to select on it by reference. An idle timeout:
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use unstall::time::{self, Instant};
+    ///
+    /// #[unstall::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let (start, limit) = (Instant::now(), Duration::from_secs(30));
+    ///     let mut idle = std::pin::pin!(time::sleep(limit));
+    ///
+    ///     // A message arrives after 20 seconds.
+    ///     time::sleep(Duration::from_secs(20)).await;
+    ///     idle.as_mut().reset(Instant::now() + limit);
+    ///
+    ///     idle.await;
+    ///     assert_eq!(start.elapsed(), Duration::from_secs(50));
+    /// }
+    /// ```
     #[project(!Unpin)]
     #[derive(Debug)]
     #[must_use = "a sleep waits only when it is awaited"]

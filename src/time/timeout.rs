@@ -13,11 +13,31 @@ use super::{Duration, Instant, Sleep, expiry};
 ///
 /// The future is polled before the time is checked, so one that is ready wins however late it is,
 /// and one that blocks is not interrupted. A duration too long for an [`Instant`] sets no limit.
-/// This is as cancel safe as `future`.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time;
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let limit = Duration::from_secs(5);
+///     assert_eq!(time::timeout(limit, async { 7 }).await, Ok(7));
+///     assert!(time::timeout(limit, time::sleep(2 * limit)).await.is_err());
+/// }
+/// ```
+///
+/// # Errors
+///
+/// [`Elapsed`] if the time runs out first.
 ///
 /// # Panics
 ///
 /// If it sets a limit outside an executor, or in one whose timers are disabled.
+///
+/// # Cancel safety
+///
+/// As safe as `future`, which is dropped with the [`Timeout`]. Pass `&mut future` to keep it. A
+/// timeout on a `JoinHandle` does not stop the task.
 #[inline]
 #[track_caller]
 pub fn timeout<F>(duration: Duration, future: F) -> Timeout<F::IntoFuture>
@@ -39,6 +59,21 @@ where
 }
 
 /// Gives `future` until `deadline` to finish. Otherwise like [`timeout`].
+///
+/// Use it to give several steps one limit.
+///
+/// ```
+/// use std::time::Duration;
+/// use unstall::time::{self, Instant};
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let deadline = Instant::now() + Duration::from_secs(5);
+///     let step = || time::sleep(Duration::from_secs(3));
+///     assert!(time::timeout_at(deadline, step()).await.is_ok());
+///     assert!(time::timeout_at(deadline, step()).await.is_err());
+/// }
+/// ```
 ///
 /// # Panics
 ///

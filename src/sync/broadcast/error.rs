@@ -1,4 +1,19 @@
 //! The errors of a broadcast channel.
+//!
+//! ```
+//! use unstall::sync::broadcast;
+//! use unstall::sync::broadcast::error::TryRecvError;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (sender, mut receiver) = broadcast::channel(1);
+//! sender.send("old")?;
+//! sender.send("new")?;
+//! assert_eq!(receiver.try_recv(), Err(TryRecvError::Lagged(1)));
+//! assert_eq!(receiver.try_recv(), Ok("new"));
+//! assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+//! # Ok(()) }
+//! ```
 
 use std::fmt;
 

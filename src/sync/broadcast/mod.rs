@@ -3,6 +3,21 @@
 //! Sending never waits. The channel keeps a fixed number of values, each until all receivers have
 //! seen it, and overwrites the oldest when it is full. A receiver that missed some gets
 //! [`RecvError::Lagged`] once, and goes on from the oldest that is left.
+//!
+//! Wrap a large value in an `Arc` to make the clones cheap.
+//!
+//! ```
+//! use unstall::sync::broadcast;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (sender, mut audit) = broadcast::channel(16);
+//! let mut display = sender.subscribe();
+//! assert_eq!(sender.send("login")?, 2);
+//! assert_eq!(audit.recv().await?, "login");
+//! assert_eq!(display.recv().await?, "login");
+//! # Ok(()) }
+//! ```
 
 pub mod error;
 mod ring;
@@ -18,6 +33,22 @@ use super::raw::{Strong, Waiter, Weak, budgeted, poll_fn};
 use crate::bridge::wait;
 
 /// Sends values and makes receivers. The channel closes when the last clone is dropped.
+///
+/// Sending fails while there is no receiver, and works again once one subscribes.
+///
+/// ```
+/// use unstall::sync::broadcast;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let sender = broadcast::Sender::new(16);
+/// assert!(sender.send("unheard").is_err());
+///
+/// let mut receiver = sender.subscribe();
+/// sender.send("heard")?;
+/// assert_eq!(receiver.recv().await?, "heard");
+/// # Ok(()) }
+/// ```
 pub struct Sender<T> {
     ring: Strong<Ring<T>>,
 }
@@ -28,6 +59,33 @@ pub struct WeakSender<T> {
 }
 
 /// Receives the values that were sent after it was made, in order.
+///
+/// `while let Ok(value) = receiver.recv().await` stops at the first lag. To go on after one, match
+/// the error:
+///
+/// ```
+/// use unstall::sync::broadcast;
+/// use unstall::sync::broadcast::error::RecvError;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = broadcast::channel(2);
+/// for tick in 1..=5 {
+///     sender.send(tick)?;
+/// }
+/// drop(sender);
+///
+/// let (mut seen, mut missed) = (Vec::new(), 0);
+/// loop {
+///     match receiver.recv().await {
+///         Ok(tick) => seen.push(tick),
+///         Err(RecvError::Lagged(count)) => missed += count,
+///         Err(RecvError::Closed) => break,
+///     }
+/// }
+/// assert_eq!((seen, missed), (vec![4, 5], 3));
+/// # Ok(()) }
+/// ```
 pub struct Receiver<T> {
     ring: Arc<Ring<T>>,
     /// The number of the next value to receive.
@@ -92,7 +150,11 @@ impl<T> Sender<T> {
         self.ring.receivers()
     }
 
-    /// Waits until there is no receiver. It is cancel safe.
+    /// Waits until there is no receiver.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: waiting uses nothing up.
     pub async fn closed(&self) {
         self.ring
             .desertion
@@ -195,7 +257,16 @@ impl<T: Clone> Receiver<T> {
         Self::join(&self.ring)
     }
 
-    /// Waits for the next value. It is cancel safe.
+    /// Waits for the next value.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Lagged`] if values were overwritten unseen, after which receiving goes on.
+    /// [`RecvError::Closed`] once the senders are gone and nothing is left.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: a cancelled call has taken nothing.
     pub async fn recv(&mut self) -> Result<T, RecvError> {
         let (ring, next) = (&*self.ring, &mut self.next);
         let mut waiter = pin!(Waiter::new(&ring.tail));
@@ -226,7 +297,11 @@ impl<T: Clone> Receiver<T> {
         self.ring.receive(&mut self.next)
     }
 
-    /// [`Self::recv`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::recv`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_recv(&mut self) -> Result<T, RecvError> {
         wait(self.recv())

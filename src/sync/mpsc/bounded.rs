@@ -14,15 +14,106 @@ use crate::sync::raw::{Claim, Pool};
 /// Sends to a [`Receiver`]. The channel closes when the last clone is dropped.
 ///
 /// Senders get room in the order in which they asked, and cancelling a request loses its place.
+///
+/// A successful send means that the value is in the channel, not that it will be received.
+/// [`closed`](Self::closed) tells a producer when to stop:
+///
+/// ```
+/// use std::future;
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, receiver) = mpsc::channel::<u32>(1);
+/// let producer = unstall::spawn(async move {
+///     unstall::select! {
+///         value = future::pending() => sender.send(value).await.is_ok(),
+///         () = sender.closed() => false,
+///     }
+/// });
+/// drop(receiver);
+/// assert!(!producer.await?);
+/// # Ok(()) }
+/// ```
 pub struct Sender<T>(Tx<T, true>);
 
 /// A handle that can become a [`Sender`], but does not keep the channel open.
+///
+/// A task that sends to its own channel keeps one of these, so that it still ends when its clients
+/// are gone.
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let (sender, mut receiver) = mpsc::channel::<()>(1);
+/// let weak = sender.downgrade();
+/// assert!(weak.upgrade().is_some());
+///
+/// drop(sender);
+/// assert!(weak.upgrade().is_none());
+/// assert_eq!(receiver.recv().await, None);
+/// # }
+/// ```
 pub struct WeakSender<T>(WeakTx<T, true>);
 
 /// Receives from the [`Sender`]s.
+///
+/// To stop without losing a value, [`close`](Self::close) it and take what is left:
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::channel(8);
+/// sender.send("accepted").await?;
+/// receiver.close();
+/// assert!(sender.send("too late").await.is_err());
+///
+/// assert_eq!(receiver.recv().await, Some("accepted"));
+/// assert_eq!(receiver.recv().await, None);
+/// # Ok(()) }
+/// ```
+///
+/// [`recv_many`](Self::recv_many) takes a batch, without waiting for it to be full:
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::channel(8);
+/// for row in 1..=3 {
+///     sender.send(row).await?;
+/// }
+/// let mut batch = Vec::new();
+/// receiver.recv_many(&mut batch, 100).await;
+/// assert_eq!(batch, [1, 2, 3]);
+/// # Ok(()) }
+/// ```
 pub struct Receiver<T>(Rx<T, true>);
 
 /// Makes a channel with room for `buffer` values.
+///
+/// The capacity bounds memory, and slows the senders to the receiver's pace. Two tasks that send to
+/// each other can deadlock when both channels are full.
+///
+/// ```
+/// use unstall::sync::mpsc;
+/// use unstall::sync::mpsc::error::TrySendError;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::channel(1);
+/// sender.try_send('a')?;
+/// assert_eq!(sender.try_send('b'), Err(TrySendError::Full('b')));
+///
+/// receiver.recv().await;
+/// assert_eq!(sender.capacity(), 1);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 ///
@@ -44,7 +135,11 @@ impl<T> Sender<T> {
         &self.0
     }
 
-    /// Waits for room and sends `value`. Fails if the receiver is closed or dropped.
+    /// Waits for room and sends `value`.
+    ///
+    /// # Errors
+    ///
+    /// If the receiver is closed or dropped. The error holds `value`.
     ///
     /// # Cancel safety
     ///
@@ -68,12 +163,35 @@ impl<T> Sender<T> {
     }
 
     /// Sends `message` if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`TrySendError::Full`] if there is none, and [`TrySendError::Closed`] if the receiver is
+    /// closed or dropped. Both hold `message`.
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
         self.chan().try_send(message)
     }
 
     /// Like [`Self::send`], but gives up after `timeout`.
+    ///
+    /// Unlike a `timeout` around `send`, it gives the value back.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use unstall::sync::mpsc;
+    ///
+    /// #[unstall::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    ///     let (sender, _receiver) = mpsc::channel(1);
+    ///     sender.send("first").await?;
+    ///
+    ///     let limit = Duration::from_secs(5);
+    ///     let error = sender.send_timeout("second", limit).await.unwrap_err();
+    ///     assert_eq!(error.into_inner(), "second");
+    ///     Ok(())
+    /// }
+    /// ```
     ///
     /// # Panics
     ///
@@ -94,13 +212,37 @@ impl<T> Sender<T> {
         }
     }
 
-    /// [`Self::send`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::send`] for synchronous code.
+    ///
+    /// ```
+    /// use std::thread;
+    /// use unstall::sync::mpsc;
+    ///
+    /// # #[unstall::main]
+    /// # async fn main() {
+    /// let (sender, mut receiver) = mpsc::channel(1);
+    /// thread::spawn(move || sender.blocking_send("from a thread"));
+    /// assert_eq!(receiver.recv().await, Some("from a thread"));
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_send(&self, value: T) -> Result<(), SendError<T>> {
         wait(self.send(value))
     }
 
-    /// Waits for room for one value and keeps it. Fails if the receiver is closed or dropped.
+    /// Waits for room for one value and keeps it.
+    ///
+    /// # Errors
+    ///
+    /// If the receiver is closed or dropped.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses only the place in the queue.
     pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
         Claim::new(self.chan(), 1)
             .await

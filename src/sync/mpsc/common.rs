@@ -10,7 +10,11 @@ macro_rules! common_methods {
                 self.0.is_closed()
             }
 
-            /// Waits until the receiver is closed or dropped. It is cancel safe.
+            /// Waits until the receiver is closed or dropped.
+            ///
+            /// # Cancel safety
+            ///
+            /// Cancel safe: waiting uses nothing up.
             pub async fn closed(&self) {
                 self.0.closed().await;
             }
@@ -35,17 +39,25 @@ macro_rules! common_methods {
         }
 
         impl<T> $receiver<T> {
-            /// Waits for the next value. It is cancel safe.
+            /// Waits for the next value.
             ///
             /// `None` means that the channel is closed and empty, and no permit is left to send with.
+            ///
+            /// # Cancel safety
+            ///
+            /// Cancel safe: a cancelled call has taken no value.
             pub async fn recv(&mut self) -> Option<T> {
                 crate::sync::raw::poll_fn(|cx| self.0.poll_recv(cx)).await
             }
 
             /// Waits for a value, appends it and any behind it to `buffer`, at most `limit` in all,
-            /// and returns how many. It is cancel safe.
+            /// and returns how many.
             ///
             /// Zero means that `limit` is zero, or that [`Self::recv`] would return `None`.
+            ///
+            /// # Cancel safety
+            ///
+            /// Cancel safe: a cancelled call has taken no value.
             pub async fn recv_many(&mut self, buffer: &mut Vec<T>, limit: usize) -> usize {
                 crate::sync::raw::poll_fn(|cx| self.0.poll_recv_many(cx, buffer, limit)).await
             }
@@ -72,13 +84,21 @@ macro_rules! common_methods {
                 self.0.poll_recv_many(cx, buffer, limit)
             }
 
-            /// [`Self::recv`] for synchronous code. Panics inside a current-thread executor.
+            /// [`Self::recv`] for synchronous code.
+            ///
+            /// # Panics
+            ///
+            /// On a thread that is driving a current-thread executor or a `LocalSet`.
             #[track_caller]
             pub fn blocking_recv(&mut self) -> Option<T> {
                 crate::bridge::wait(self.recv())
             }
 
-            /// [`Self::recv_many`] for synchronous code. Panics inside a current-thread executor.
+            /// [`Self::recv_many`] for synchronous code.
+            ///
+            /// # Panics
+            ///
+            /// On a thread that is driving a current-thread executor or a `LocalSet`.
             #[track_caller]
             pub fn blocking_recv_many(&mut self, buffer: &mut Vec<T>, limit: usize) -> usize {
                 crate::bridge::wait(self.recv_many(buffer, limit))

@@ -1,4 +1,18 @@
 //! The errors of an mpsc channel.
+//!
+//! An error from sending gives the value back.
+//!
+//! ```
+//! use unstall::sync::mpsc;
+//! use unstall::sync::mpsc::error::SendError;
+//!
+//! # #[unstall::main]
+//! # async fn main() {
+//! let (sender, receiver) = mpsc::channel(1);
+//! drop(receiver);
+//! assert_eq!(sender.send("unread").await, Err(SendError("unread")));
+//! # }
+//! ```
 
 use std::error::Error;
 use std::fmt;

@@ -8,17 +8,62 @@ use super::chan::Chan;
 use crate::sync::raw::Pool;
 
 /// Room for one value. Dropping it frees the room.
+///
+/// Get it from [`Sender::reserve`] before you make or take the value, so that a cancelled wait
+/// loses nothing.
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::channel(1);
+/// let mut backlog = vec!["job"];
+///
+/// let permit = sender.reserve().await?;
+/// permit.send(backlog.pop().unwrap());
+/// assert_eq!(receiver.recv().await, Some("job"));
+/// # Ok(()) }
+/// ```
 pub struct Permit<'a, T> {
     chan: &'a Chan<T, true>,
 }
 
 /// Room for several values, given out as [`Permit`]s. Dropping it frees what is left.
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, receiver) = mpsc::channel(4);
+/// // Either both parts are sent, or neither.
+/// for (permit, part) in sender.try_reserve_many(2)?.zip(["head", "body"]) {
+///     permit.send(part);
+/// }
+/// assert_eq!(receiver.len(), 2);
+/// # Ok(()) }
+/// ```
 pub struct PermitIterator<'a, T> {
     chan: &'a Chan<T, true>,
     left: usize,
 }
 
 /// Like [`Permit`], but owns its [`Sender`].
+///
+/// ```
+/// use unstall::sync::mpsc;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, mut receiver) = mpsc::channel(1);
+/// let permit = sender.reserve_owned().await?;
+/// unstall::spawn(async move {
+///     permit.send(7);
+/// });
+/// assert_eq!(receiver.recv().await, Some(7));
+/// # Ok(()) }
+/// ```
 pub struct OwnedPermit<T> {
     /// Taken only by the methods that consume the permit.
     sender: Option<Sender<T>>,

@@ -1,4 +1,18 @@
 //! A channel for a single value, such as the reply to a request.
+//!
+//! Sending never waits, so it works from any thread. The [`Receiver`] is a future: await it.
+//!
+//! ```
+//! use std::thread;
+//! use unstall::sync::oneshot;
+//!
+//! # #[unstall::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (sender, receiver) = oneshot::channel();
+//! thread::spawn(move || sender.send(6 * 7));
+//! assert_eq!(receiver.await?, 42);
+//! # Ok(()) }
+//! ```
 
 mod slot;
 
@@ -13,6 +27,19 @@ use super::raw::budgeted;
 use crate::bridge::wait;
 
 /// The errors of a oneshot channel.
+///
+/// ```
+/// use unstall::sync::oneshot;
+/// use unstall::sync::oneshot::error::TryRecvError;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let (sender, mut receiver) = oneshot::channel::<u8>();
+/// assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+/// drop(sender);
+/// assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
+/// # }
+/// ```
 pub mod error {
     use std::fmt;
 
@@ -44,12 +71,51 @@ pub mod error {
 }
 
 /// Sends the value. Dropping it instead makes the [`Receiver`] fail.
+///
+/// With [`is_closed`](Self::is_closed) or [`closed`](Self::closed), it can skip work whose result
+/// nobody wants.
+///
+/// ```
+/// use unstall::sync::oneshot;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let (sender, receiver) = oneshot::channel();
+/// drop(receiver);
+/// assert!(sender.is_closed());
+/// assert_eq!(sender.send("unwanted"), Err("unwanted"));
+/// # }
+/// ```
 pub struct Sender<T>(Writer<T>);
 
-/// A future of the value.
+/// A future of the value. It yields an error if the sender is dropped without sending.
 ///
-/// Awaiting `&mut receiver` is cancel safe. Polling panics after the result has been returned, by a
-/// poll or by [`Self::try_recv`].
+/// ```
+/// use std::time::Duration;
+/// use unstall::sync::oneshot;
+/// use unstall::time;
+///
+/// #[unstall::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let (sender, mut receiver) = oneshot::channel();
+///     assert!(
+///         time::timeout(Duration::from_secs(1), &mut receiver).await.is_err()
+///     );
+///
+///     sender.send("late").unwrap();
+///     assert_eq!(receiver.await?, "late");
+///     Ok(())
+/// }
+/// ```
+///
+/// # Panics
+///
+/// If it is polled after the result has been returned, by a poll or by [`Self::try_recv`]. In a
+/// `select!` loop, guard the branch with [`Self::is_terminated`].
+///
+/// # Cancel safety
+///
+/// Awaiting `&mut receiver` is cancel safe.
 pub struct Receiver<T>(Option<Reader<T>>);
 
 /// Makes a channel.
@@ -71,7 +137,11 @@ impl<T> Sender<T> {
         self.0.is_closed()
     }
 
-    /// Waits until the receiver is closed or dropped. It is cancel safe.
+    /// Waits until the receiver is closed or dropped.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe: waiting uses nothing up.
     pub async fn closed(&mut self) {
         poll_fn(|cx| self.poll_closed(cx)).await;
     }
@@ -109,7 +179,11 @@ impl<T> Receiver<T> {
         }
     }
 
-    /// Waits for the value in synchronous code. Panics inside a current-thread executor.
+    /// Waits for the value in synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_recv(self) -> Result<T, RecvError> {
         wait(self)

@@ -6,6 +6,19 @@ use std::ptr::NonNull;
 use crate::sync::raw::{Hold, Permits};
 
 /// Shared access to the value of a [`RwLock`](super::RwLock). Dropping it unlocks.
+///
+/// It cannot be upgraded. Drop it, ask for write access, and check again what you had read.
+///
+/// ```
+/// use unstall::sync::{RwLock, RwLockReadGuard};
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let user = RwLock::new((7, String::from("ada")));
+/// let name = RwLockReadGuard::map(user.read().await, |user| user.1.as_str());
+/// assert_eq!(&*name, "ada");
+/// # }
+/// ```
 #[clippy::has_significant_drop]
 #[must_use = "if unused the RwLock will immediately unlock"]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
@@ -15,6 +28,20 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 }
 
 /// Exclusive access to the value of a [`RwLock`](super::RwLock). Dropping it unlocks.
+///
+/// ```
+/// use unstall::sync::RwLock;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let version = RwLock::new(1);
+/// let mut writing = version.write().await;
+/// *writing += 1;
+///
+/// let reading = writing.downgrade();
+/// assert_eq!((*reading, *version.try_read()?), (2, 2));
+/// # Ok(()) }
+/// ```
 #[clippy::has_significant_drop]
 #[must_use = "if unused the RwLock will immediately unlock"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {

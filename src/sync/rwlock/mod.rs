@@ -70,6 +70,21 @@ const MOST_READERS: u32 = u32::MAX >> 3;
 /// Requests are served in order, so readers cannot starve a writer. It follows that a task which
 /// asks for a second read guard deadlocks if a writer has asked in between. Cancelling a request
 /// only loses its place. A panic unlocks without poisoning.
+///
+/// ```
+/// use unstall::sync::RwLock;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let routes = RwLock::new(vec!["/"]);
+/// let (one, other) = (routes.read().await, routes.read().await);
+/// assert!(routes.try_write().is_err());
+/// drop((one, other));
+///
+/// routes.write().await.push("/health");
+/// assert_eq!(routes.read().await.len(), 2);
+/// # }
+/// ```
 pub struct RwLock<T: ?Sized> {
     permits: Permits,
     max_readers: u32,
@@ -124,6 +139,10 @@ impl<T> RwLock<T> {
 
 impl<T: ?Sized> RwLock<T> {
     /// Waits for shared access.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses only the place in the queue.
     pub async fn read(&self) -> RwLockReadGuard<'_, T> {
         self.permits.take(1).await.expect("a lock is never closed");
         RwLockReadGuard::new(
@@ -136,6 +155,10 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// Waits for exclusive access.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses only the place in the queue.
     pub async fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.permits
             .take(self.all())
@@ -209,25 +232,41 @@ impl<T: ?Sized> RwLock<T> {
         ))
     }
 
-    /// [`Self::read`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::read`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_read(&self) -> RwLockReadGuard<'_, T> {
         wait(self.read())
     }
 
-    /// [`Self::write`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::write`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_write(&self) -> RwLockWriteGuard<'_, T> {
         wait(self.write())
     }
 
-    /// [`Self::read_owned`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::read_owned`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
         wait(self.read_owned())
     }
 
-    /// [`Self::write_owned`] for synchronous code. Panics inside a current-thread executor.
+    /// [`Self::write_owned`] for synchronous code.
+    ///
+    /// # Panics
+    ///
+    /// On a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn blocking_write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
         wait(self.write_owned())

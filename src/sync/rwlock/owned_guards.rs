@@ -12,6 +12,19 @@ use super::RwLock;
 use crate::sync::raw::Hold;
 
 /// Like [`RwLockReadGuard`](super::RwLockReadGuard), but borrows nothing.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::RwLock;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let table = Arc::new(RwLock::new(vec![1, 2, 3]));
+/// let rows = table.clone().read_owned().await;
+/// let sum = unstall::spawn(async move { rows.iter().sum::<u32>() });
+/// assert_eq!(sum.await?, 6);
+/// # Ok(()) }
+/// ```
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
     hold: Hold<Arc<RwLock<T>>>,
@@ -20,6 +33,20 @@ pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
 }
 
 /// Like [`RwLockWriteGuard`](super::RwLockWriteGuard), but borrows nothing.
+///
+/// ```
+/// use std::sync::Arc;
+/// use unstall::sync::RwLock;
+/// use unstall::task;
+///
+/// # #[unstall::main]
+/// # async fn main() {
+/// let table = Arc::new(RwLock::new(vec![3, 1, 2]));
+/// let mut rows = table.clone().write_owned().await;
+/// task::spawn_blocking(move || rows.sort());
+/// assert_eq!(*table.read().await, [1, 2, 3]);
+/// # }
+/// ```
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockWriteGuard<T: ?Sized> {
     hold: Hold<Arc<RwLock<T>>>,
