@@ -117,26 +117,6 @@ impl AsRawFd for Stdin {
     }
 }
 
-/// Standard input, and the signal mask of the thread that asked for it.
-struct Source(Mask);
-
-impl Read for Source {
-    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        match io::stdin().read(buf) {
-            // A background job that reads its terminal is stopped until it is brought back, but
-            // gets this error instead while `SIGTTIN` is blocked.
-            Err(error) if error.raw_os_error() == Some(libc::EIO) => {
-                let own = Mask::current();
-                self.0.apply();
-                let outcome = io::stdin().read(buf);
-                own.apply();
-                outcome
-            }
-            outcome => outcome,
-        }
-    }
-}
-
 #[derive(Default)]
 struct Feed {
     state: Mutex<State>,
