@@ -15,27 +15,20 @@
 //! Work that lacks a thread sets `short_of_threads`. Whoever sets it starts the thread or wakes
 //! sysmon, which does not doze until it is clear.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod serve;
+mod state;
+
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
 
 use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::Relaxed;
 use unstall_primitives::{Mutex, MutexGuard};
+use unstall_task::Runnable;
 
 use super::{Duty, Host, Job};
 use crate::hooks::TaskMeta;
 use crate::threads::Need;
-use crate::threads::PollStatus;
-use crate::upkeep::heap;
-use unstall_primitives::Mailbox;
-use unstall_primitives::spin::Spinner;
-use unstall_primitives::unwind::OnDrop;
-use unstall_task::Runnable;
-
-/// The least time between two checks of whether a thread that had to stay may retire.
-const RECHECK_RETIREMENT: Duration = Duration::from_millis(250);
+use state::{State, call_sleepers};
 
 pub(crate) struct Pool {
     state: crossbeam_utils::CachePadded<Mutex<State>>,
@@ -43,79 +36,6 @@ pub(crate) struct Pool {
     short_of_threads: AtomicBool,
     /// Mirrors `State::closed`, for file calls that take no lock.
     is_closed: AtomicBool,
-}
-
-#[derive(Default)]
-struct State {
-    /// Each with the number of the P that it is to hold, if any.
-    duties: VecDeque<(Option<usize>, Duty)>,
-    jobs: VecDeque<Job>,
-    calls: BTreeMap<u64, Runnable>,
-    last_call: u64,
-    /// The external calls, queued or running, whose result is still wanted.
-    awaited_calls: BTreeSet<u64>,
-    running_calls: usize,
-    /// For dumps: the job that each thread runs.
-    statuses: Vec<Arc<PollStatus>>,
-    /// The last to sleep is the first called, so the others can time out.
-    sleepers: Vec<Arc<Mailbox<()>>>,
-    /// Names for threads that are about to be started.
-    names: VecDeque<String>,
-    threads: usize,
-    /// New threads, and former sleepers, that have yet to look at the queues.
-    starting: usize,
-    called: usize,
-    /// As in tokio, running jobs and calls of `block_in_place` that gave up a P share the limit.
-    limit: usize,
-    running_jobs: usize,
-    in_place: usize,
-    on_duty: usize,
-    closed: bool,
-}
-
-impl State {
-    fn idle(&self) -> usize {
-        self.starting + self.called + self.sleepers.len()
-    }
-
-    fn room(&self) -> usize {
-        self.limit.saturating_sub(self.running_jobs + self.in_place)
-    }
-
-    fn ready_jobs(&self) -> usize {
-        self.jobs.len().min(self.room())
-    }
-
-    fn ready_calls(&self) -> usize {
-        self.calls.len().min(self.limit - self.running_calls)
-    }
-
-    fn ready_work(&self) -> usize {
-        self.duties.len() + self.ready_calls() + self.ready_jobs()
-    }
-
-    fn missing_threads(&self) -> usize {
-        self.ready_work().saturating_sub(self.idle())
-    }
-}
-
-/// Unlocks, and wakes the sleepers that queued work needs now.
-fn call_sleepers(mut state: MutexGuard<'_, State>) {
-    let wanted = state.duties.len()
-        + state.ready_calls()
-        + state.ready_jobs().min(state.running_jobs.max(1));
-    let mut next = || {
-        let sleeper = (state.called < wanted).then(|| state.sleepers.pop())??;
-        state.called += 1;
-        Some(sleeper)
-    };
-    // One to replace the caller, and one to grow by.
-    let sleepers = [next(), next()];
-    drop(state);
-    sleepers
-        .iter()
-        .flatten()
-        .for_each(|sleeper| sleeper.send(()));
 }
 
 /// The pool at one moment.
@@ -345,96 +265,6 @@ impl Pool {
     pub(crate) fn is_busy(&self) -> bool {
         let state = self.state.lock();
         state.running_jobs > 0 || !state.jobs.is_empty() || !state.awaited_calls.is_empty()
-    }
-
-    fn serve(&self, host: &impl Host) {
-        let mailbox = Arc::new(Mailbox::default());
-        let status = Arc::new(PollStatus::default());
-        let _unlists =
-            OnDrop(|| (self.state.lock().statuses).retain(|other| !Arc::ptr_eq(other, &status)));
-        let mut spinner = Spinner::default();
-        let mut has_polled = false;
-        let mut state = self.state.lock();
-        state.starting -= 1;
-        state.statuses.push(Arc::clone(&status));
-        loop {
-            if let Some((_, duty)) = state.duties.pop_front() {
-                state.on_duty += 1;
-                call_sleepers(state);
-                duty();
-                has_polled = true;
-                state = self.state.lock();
-                state.on_duty -= 1;
-            } else if state.ready_calls() > 0 {
-                let (key, task) = state.calls.pop_first().expect("one is ready");
-                state.running_calls += 1;
-                call_sleepers(state);
-                task.run_once();
-                // After the caller's wake-up, so that a paused clock cannot jump in between.
-                self.abandon_call(host, key);
-                state = self.state.lock();
-                state.running_calls -= 1;
-            } else if state.ready_jobs() > 0 {
-                let job = state.jobs.pop_front().expect("one is ready");
-                state.running_jobs += 1;
-                call_sleepers(state);
-                status.begin(&job.task);
-                job.task.run_once();
-                status.end();
-                state = self.state.lock();
-                state.running_jobs -= 1;
-            } else if state.closed {
-                state.threads -= 1;
-                return;
-            } else {
-                state.sleepers.push(Arc::clone(&mailbox));
-                drop(state);
-                if host.driver().timers.is_paused() {
-                    // A paused clock waits for running jobs before it jumps.
-                    host.driver().notify();
-                }
-                let keep_alive = host.config().keep_alive;
-                let Some(awake) = self.sleep(&mailbox, &mut spinner, keep_alive, has_polled) else {
-                    heap::sweep_before_retiring(host);
-                    // Jobs alone may have been a burst, which no poll told upkeep about.
-                    return host.note_use();
-                };
-                state = awake;
-            }
-        }
-    }
-
-    /// Returns with the lock held. `None` means that the thread has left the pool and must exit.
-    fn sleep(
-        &self,
-        mailbox: &Arc<Mailbox<()>>,
-        spinner: &mut Spinner,
-        mut keep_alive: Duration,
-        has_polled: bool,
-    ) -> Option<MutexGuard<'_, State>> {
-        let is_called = heap::sweep_until_called(mailbox);
-        while !is_called && mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
-            // Without an answer it does as tokio does, where only threads for jobs retire.
-            if unstall_os::owns_resources().unwrap_or(has_polled) {
-                keep_alive = keep_alive.max(RECHECK_RETIREMENT);
-                continue;
-            }
-            let mut state = self.state.lock();
-            let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) else {
-                // It has just been called.
-                drop(state);
-                mailbox.receive(None);
-                break;
-            };
-            state.sleepers.remove(place);
-            // Queued work may be counting on this thread.
-            let retires = state.ready_work() == 0;
-            state.threads -= usize::from(retires);
-            return (!retires).then_some(state);
-        }
-        let mut state = self.state.lock();
-        state.called -= 1;
-        Some(state)
     }
 
     /// Refuses new jobs, and lets idle threads exit. Returns the queued jobs that will not run, for
