@@ -172,7 +172,7 @@ impl Sweep {
     /// Begins to sweep the calling thread's arena. `None` if a limit on the address space is so
     /// near that the program's own allocations could fail meanwhile.
     pub fn new(_: Arena) -> Option<Self> {
-        let sizes = crate::usage::read_numbers("/proc/self/statm");
+        let sizes = sandbox::open("/proc/self/statm").and_then(super::procfs::read_numbers);
         let sizes = sizes.map(|sizes: [u64; 6]| sizes.map(|pages| pages * page_size() as u64));
         let [mapped, .., data] = sizes.unwrap_or([BLIND_LIMIT; 6]);
         // At worst the program allocates anew all that the sweep holds.

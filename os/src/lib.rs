@@ -7,8 +7,10 @@ mod cpus;
 mod heap;
 mod owned;
 mod process;
+mod procfs;
 mod sample;
 pub mod sandbox;
+mod shortage;
 pub mod signals;
 mod slice;
 mod unwind;
@@ -49,6 +51,15 @@ pub enum ThreadState {
     Asleep,
     /// procfs could not be read.
     Unknown,
+}
+
+/// A limit that the process is close to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    /// Its cgroup, or an ancestor, uses over 80% of its memory, without what can be reclaimed.
+    Memory,
+    /// Over 75% of its soft limit of descriptors is in use.
+    Descriptors,
 }
 
 /// A thread of this process, as the kernel knows it. Holds no descriptor.
@@ -102,13 +113,9 @@ impl Thread {
 
     /// Allocates nothing: the probed thread may be stuck inside the allocator.
     fn state(&self) -> Option<ThreadState> {
-        use std::io::Write;
-        let mut path = std::io::Cursor::new([0; 48]);
-        write!(path, "/proc/self/task/{}/stat", self.id).ok()?;
-        let path = std::str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
         // "id (name) state ...": the name is at most 15 bytes, and only numbers follow the state.
         let mut stat = [0; 64];
-        let length = sandbox::open(path)?.read(&mut stat).ok()?;
+        let length = self.open("stat")?.read(&mut stat).ok()?;
         let name_end = stat[..length].iter().rposition(|&byte| byte == b')')?;
         match stat.get(name_end + 2)? {
             // Stopped by a signal or a debugger, it is no more blocked than under a quota.

@@ -20,7 +20,8 @@ impl Resident {
     /// `None` without procfs, or if the program has added a seccomp filter. Allocates nothing.
     pub fn now() -> Option<Self> {
         let page = page_size() as u64;
-        let [_, resident, shared] = super::usage::read_numbers("/proc/self/statm")?;
+        let file = super::sandbox::open("/proc/self/statm")?;
+        let [_, resident, shared] = super::procfs::read_numbers(file)?;
         Some(Self {
             total: resident * page,
             private: resident.saturating_sub(shared) * page,

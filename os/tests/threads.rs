@@ -144,3 +144,36 @@ fn the_user_of_an_io_uring_owns_it_until_it_is_closed() {
         assert_eq!(owns_resources(), Some(false));
     });
 }
+
+#[test]
+fn a_thread_waits_for_a_lock_but_not_for_a_timeout_or_a_socket() {
+    use std::io::Read;
+    use std::sync::{Mutex, mpsc};
+
+    static LOCK: Mutex<()> = Mutex::new(());
+    let held = LOCK.lock().unwrap();
+    let (sender, receiver) = mpsc::channel::<()>();
+    let (near, mut far) = std::os::unix::net::UnixStream::pair().unwrap();
+    let hour = std::time::Duration::from_secs(3600);
+    let handles = [
+        (true, thread::spawn(|| drop(LOCK.lock()))),
+        (
+            false,
+            thread::spawn(move || _ = receiver.recv_timeout(hour)),
+        ),
+        (false, thread::spawn(move || _ = far.read(&mut [0]))),
+    ];
+    for (expected, handle) in &handles {
+        let thread = Thread::of(handle).unwrap();
+        // A thread may also sleep briefly as it starts.
+        let is_asleep = || thread.probe().unwrap().state == unstall_os::ThreadState::Asleep;
+        while !is_asleep() || thread.waits_for_lock() != *expected {
+            thread::yield_now();
+        }
+    }
+    assert!(!Thread::current().waits_for_lock());
+    drop((held, sender, near));
+    for (_, handle) in handles {
+        handle.join().unwrap();
+    }
+}
