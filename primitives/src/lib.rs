@@ -1,4 +1,4 @@
-//! Locks, cells and lists that unstall's crates share.
+//! Locks, cells, lists and wakers that unstall's crates share.
 //!
 //! Concurrent code imports its atomics, locks and cells from here. Building with
 //! `--cfg unstall_loom` swaps them for loom's, so the models check the code that ships.
@@ -13,13 +13,15 @@ pub mod model;
 mod scoped;
 pub mod spin;
 pub mod unwind;
-mod wake;
+pub mod waker;
+mod word_lock;
 
 pub use cell::UnsafeCell;
 pub use lock::{Condvar, Mutex, MutexGuard};
 pub use mailbox::Mailbox;
 pub use scoped::{Scoped, with_local};
-pub use wake::wake_all;
+pub use waker::wake_all;
+pub use word_lock::{WordGuard, WordLock, nap};
 
 #[cfg(unstall_loom)]
 use loom as backend;

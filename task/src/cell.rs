@@ -6,14 +6,15 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::task::{Context, Poll, RawWakerVTable, Waker};
+use std::task::{Context, Poll};
 
 use unstall_primitives::UnsafeCell;
 use unstall_primitives::list::{Linked, Links};
+use unstall_primitives::unwind;
+use unstall_primitives::waker::WakerParts;
 
 use crate::state::State;
 use crate::{Id, JoinError, JoinHandle, Notes, Runnable, TaskList, cache};
-use unstall_primitives::unwind;
 
 /// The part of a task that is the same for every future. What a poll touches comes first.
 #[repr(C)]
@@ -26,7 +27,7 @@ pub(crate) struct Header {
     pub(crate) list: UnsafeCell<Option<Arc<TaskList>>>,
     /// Belongs to the `Runnable`.
     pub(crate) notes: UnsafeCell<Notes>,
-    pub(crate) joiner: UnsafeCell<RawParts>,
+    pub(crate) joiner: UnsafeCell<WakerParts>,
     /// Belongs to the list's lock.
     links: Links<Header>,
 }
@@ -38,37 +39,6 @@ unsafe impl Sync for Header {}
 unsafe impl Linked for Header {
     fn links(&self) -> &Links<Self> {
         &self.links
-    }
-}
-
-/// A waker taken apart, so that one side can compare it while the other takes it.
-#[derive(Clone, Copy)]
-pub(crate) struct RawParts {
-    data: *const (),
-    vtable: &'static RawWakerVTable,
-}
-
-impl RawParts {
-    #[inline]
-    pub(crate) fn of(waker: &Waker) -> Self {
-        Self {
-            data: waker.data(),
-            vtable: waker.vtable(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn is(self, waker: &Waker) -> bool {
-        self.data == waker.data() && std::ptr::eq(self.vtable, waker.vtable())
-    }
-
-    /// # Safety
-    ///
-    /// The parts must come from a forgotten waker, and be put together only once.
-    #[inline]
-    pub(crate) unsafe fn into_waker(self) -> Waker {
-        // SAFETY: the caller owns the waker that these came from.
-        unsafe { Waker::new(self.data, self.vtable) }
     }
 }
 
@@ -138,7 +108,7 @@ where
         location: Location::caller(),
         list: UnsafeCell::new(None),
         notes: UnsafeCell::new(Notes::default()),
-        joiner: UnsafeCell::new(RawParts::of(Waker::noop())),
+        joiner: UnsafeCell::new(WakerParts::default()),
         links: Links::new(),
     };
     // SAFETY: the memory is fresh and has the cell's layout.

@@ -7,7 +7,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use crate::cell::{RawParts, RawTask};
+use unstall_primitives::waker::WakerParts;
+
+use crate::cell::RawTask;
 use crate::coop;
 use crate::state::{Progress, Woken};
 use crate::{Id, JoinError, Runnable};
@@ -82,7 +84,7 @@ impl<T> JoinHandle<T> {
 
 /// The waker slot as the handle last wrote it.
 #[inline]
-fn joiner(task: RawTask) -> RawParts {
+fn joiner(task: RawTask) -> WakerParts {
     // SAFETY: only the handle writes the slot, and only the handle calls this.
     task.header().joiner.with(|parts| unsafe { *parts })
 }
@@ -92,7 +94,7 @@ fn replace_joiner(task: RawTask, progress: Progress, waker: &Waker) -> bool {
     let header = task.header();
     if progress == Progress::Awaited {
         let old = joiner(task);
-        if old.is(waker) {
+        if old == WakerParts::of(waker) {
             return false;
         }
         if !header.state.toggle_waiter() {
@@ -105,7 +107,7 @@ fn replace_joiner(task: RawTask, progress: Progress, waker: &Waker) -> bool {
     // SAFETY: while `WAITER` is clear the runner does not read the slot.
     header
         .joiner
-        .with_mut(|parts| unsafe { *parts = RawParts::of(&new) });
+        .with_mut(|parts| unsafe { *parts = WakerParts::of(&new) });
     let complete = !header.state.toggle_waiter();
     if complete {
         drop(ManuallyDrop::into_inner(new));

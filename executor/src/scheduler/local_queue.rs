@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{ProcCounters, poll};
 use crate::scheduler::queue::SharedQueue;
@@ -135,7 +136,7 @@ impl LocalQueue {
                 return;
             }
             // Another thread has woken a task and is about to queue it.
-            unstall_primitives::thread::yield_now();
+            unstall_primitives::nap(Duration::from_micros(20));
         }
     }
 }

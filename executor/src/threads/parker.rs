@@ -1,14 +1,14 @@
 //! Where a thread in `block_on` sleeps until its future is woken.
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::task::{Context, RawWaker, RawWakerVTable, Waker};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use unstall_primitives::Mailbox;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicBool, AtomicU8, fence};
 use unstall_primitives::spin::Spinner;
+use unstall_primitives::waker::{self, ArcVTable, ArcWake};
 
 use crate::driver::Poller;
 
@@ -87,29 +87,22 @@ impl Parker {
 
     /// A waker that borrows the parker.
     pub(crate) fn lend_waker<R>(self: &Arc<Self>, f: impl FnOnce(&mut Context<'_>) -> R) -> R {
-        // SAFETY: the functions below keep `RawWaker`'s contract. This waker owns no reference, so
-        // it is never dropped, and it does not outlive `self`.
-        let waker = ManuallyDrop::new(unsafe { Waker::new(Arc::as_ptr(self).cast(), &VTABLE) });
-        f(&mut Context::from_waker(&waker))
+        waker::lend(self, 0, |waker| f(&mut Context::from_waker(waker)))
     }
 }
 
-/// A `static`, so that its address tells a parker's waker from others.
-static VTABLE: RawWakerVTable = RawWakerVTable::new(
-    |data| {
-        // SAFETY: `data` is from a live `Arc<Parker>`, here and below.
-        unsafe { Arc::increment_strong_count(data.cast::<Parker>()) };
-        RawWaker::new(data, &VTABLE)
-    },
-    // SAFETY: the waker's reference passes to the `Arc`.
-    |data| unsafe { Arc::from_raw(data.cast::<Parker>()) }.wake(),
-    // SAFETY: the waker keeps the parker alive.
-    |data| unsafe { &*data.cast::<Parker>() }.wake(),
-    // SAFETY: the waker's reference ends here.
-    |data| unsafe { Arc::decrement_strong_count(data.cast::<Parker>()) },
-);
+impl ArcWake for Parker {
+    fn vtable() -> &'static ArcVTable<Self> {
+        static VTABLE: ArcVTable<Parker> = ArcVTable::NEW;
+        &VTABLE
+    }
+
+    fn wake_tagged(&self, _: usize) {
+        self.wake();
+    }
+}
 
 /// Whether waking `waker` only unblocks a thread, and so runs no user code.
 pub(crate) fn is_parker(waker: &Waker) -> bool {
-    std::ptr::eq(waker.vtable(), &VTABLE)
+    Parker::vtable().matches(waker)
 }

@@ -33,17 +33,16 @@
 #[cfg(all(test, unstall_loom))]
 mod loom_readiness;
 mod waiter;
-mod waker_cell;
 
 use std::task::{Poll, Waker};
 
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU64;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
+use unstall_primitives::waker::WakerCell;
 
 pub use self::waiter::Readiness;
 use self::waiter::Waiters;
-use self::waker_cell::WakerCell;
 use crate::{Interest, Ready};
 
 const TICK: u64 = 1 << 8;
@@ -126,7 +125,7 @@ impl Slot {
         Self {
             reported: AtomicU64::new(0),
             cleared: AtomicU64::new(0),
-            pollers: [WakerCell::new(), WakerCell::new()],
+            pollers: [WakerCell::default(), WakerCell::default()],
             locked: Mutex::new(Locked {
                 token: 0,
                 waiters: Waiters::default(),

@@ -7,7 +7,6 @@ mod alarm;
 mod clock;
 mod entry;
 mod handle;
-mod lock;
 #[cfg(all(test, unstall_loom))]
 mod loom_timers;
 mod queue;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use unstall_primitives::WordLock;
 use unstall_primitives::atomic::AtomicU64;
 use unstall_primitives::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::entry::{Entry, Phase, State, set_state};
-use super::lock::BriefLock;
 use super::tick::{self, NEVER, Tick};
 use super::wheel::Wheel;
 
@@ -26,7 +26,7 @@ pub struct TimerQueue {
     /// See the `alarm` module. Written under the lock.
     promised: AtomicU64,
     shared: Arc<Shared>,
-    locked: BriefLock<Locked>,
+    locked: WordLock<Locked>,
 }
 
 struct Locked {
@@ -49,10 +49,13 @@ impl TimerQueue {
             earliest: AtomicU64::new(NEVER),
             promised: AtomicU64::new(NEVER),
             shared,
-            locked: BriefLock::new(Locked {
-                closed: false,
-                wheel: Wheel::new(),
-            }),
+            locked: WordLock::new(
+                0,
+                Locked {
+                    closed: false,
+                    wheel: Wheel::new(),
+                },
+            ),
         }
     }
 

@@ -16,7 +16,7 @@ use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::error::TryRecvError;
 use crate::sync::raw::{
-    Channel, Finally, Locked, SenderCount, WaitQueue, WakeList, WordGuard, WordLock, drop_each,
+    Channel, Locked, OnDrop, SenderCount, WaitQueue, WakeList, WordGuard, WordLock, drop_each,
 };
 
 struct Slot<T> {
@@ -204,7 +204,7 @@ impl<T> Ring<T> {
         self.receivers.store(left, Release);
         drop(tail);
 
-        let _tell_senders = Finally(|| {
+        let _tell_senders = OnDrop(|| {
             if left == 0 {
                 self.desertion.lock().wake_all();
             }

@@ -27,7 +27,7 @@ use super::blocks::{Chain, Cursor};
 use super::error::{TryRecvError, TrySendError};
 use crate::sync::TryAcquireError;
 use crate::sync::raw::{
-    Channel, Finally, Locked, Pool, SenderCount, Strong, WaitQueue, WakeList, WakerId, Weak,
+    Channel, Locked, OnDrop, Pool, SenderCount, Strong, WaitQueue, WakeList, WakerParts, Weak,
     budgeted, drop_each,
 };
 
@@ -51,7 +51,7 @@ struct Reader<T> {
     /// The count of `tail` when it was last read.
     known_sent: u64,
     /// The waker that it last left in `tail`.
-    waker_id: WakerId,
+    waker_id: WakerParts,
 }
 
 /// The fields are in order: the senders', a cache line of rarely used ones, and the receiver's.
@@ -87,7 +87,7 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
         cursor: Cursor::start(),
         received: 0,
         known_sent: 0,
-        waker_id: WakerId::default(),
+        waker_id: WakerParts::default(),
     };
     let tx = Strong::first(Chan {
         tail: WaitQueue::new(
@@ -226,12 +226,12 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
     /// Leaves `waker` for the senders and returns true, unless something has happened meanwhile.
     fn wait(&self, reader: &mut Reader<T>, waker: &Waker) -> bool {
         // If this is stale, whoever took the waker has yet to wake it.
-        if self.receiver_waits.load(Relaxed) && reader.waker_id == WakerId::of(waker) {
+        if self.receiver_waits.load(Relaxed) && reader.waker_id == WakerParts::of(waker) {
             return true;
         }
         // Declared first, so that the waker left in it is dropped after the lock.
         let mut spare = Some(waker.clone());
-        let id = spare.as_ref().map(WakerId::of).unwrap_or_default();
+        let id = spare.as_ref().map(WakerParts::of).unwrap_or_default();
         let mut tail = self.tail.lock();
         let idle = self.available(reader) == Err(TryRecvError::Empty);
         if idle {
@@ -514,7 +514,7 @@ impl<T, const BOUNDED: bool> Drop for Rx<T, BOUNDED> {
             tail.deserted = true;
             chan.take_receiver_waker(&mut tail)
         });
-        let _drain = Finally(|| {
+        let _drain = OnDrop(|| {
             drop_each(iter::from_fn(|| chan.try_recv(reader).ok()));
         });
         chan.close();

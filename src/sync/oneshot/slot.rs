@@ -17,12 +17,13 @@
 //! the other end, and orders every access of the end that left first before the freeing.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ptr::{self, NonNull};
-use std::task::{Poll, RawWakerVTable, Waker};
+use std::ptr::NonNull;
+use std::task::{Poll, Waker};
 
 use unstall_primitives::UnsafeCell;
-use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use unstall_primitives::atomic::{AtomicPtr, AtomicU64};
+use unstall_primitives::atomic::AtomicU64;
+use unstall_primitives::atomic::Ordering::{AcqRel, Acquire};
+use unstall_primitives::waker::{WakerCell, WakerParts};
 
 const FULL: u64 = 1;
 const CLOSED: u64 = 1 << 1;
@@ -31,53 +32,6 @@ const READER_GONE: u64 = 1 << 3;
 const READER_WAITS: u64 = 1 << 4;
 const WRITER_WAITS: u64 = 1 << 5;
 const ONE_STORE: u64 = 1 << 6;
-
-/// A waker's two pointers, which can be copied while they are being replaced.
-struct WakerCell {
-    data: AtomicPtr<()>,
-    vtable: AtomicPtr<RawWakerVTable>,
-}
-
-/// A copy of a [`WakerCell`], which may be torn or stale.
-#[derive(Clone, Copy, PartialEq)]
-struct WakerCopy(*const (), *const RawWakerVTable);
-
-impl WakerCell {
-    #[inline]
-    fn empty() -> Self {
-        Self {
-            data: AtomicPtr::new(ptr::null_mut()),
-            vtable: AtomicPtr::new(ptr::null_mut()),
-        }
-    }
-
-    #[inline]
-    fn copy(&self) -> WakerCopy {
-        WakerCopy(self.data.load(Relaxed), self.vtable.load(Relaxed))
-    }
-
-    #[inline]
-    fn set(&self, copy: WakerCopy) {
-        self.data.store(copy.0.cast_mut(), Relaxed);
-        self.vtable.store(copy.1.cast_mut(), Relaxed);
-    }
-}
-
-impl WakerCopy {
-    #[inline]
-    fn of(waker: &Waker) -> Self {
-        Self(waker.data(), waker.vtable())
-    }
-
-    /// # Safety
-    ///
-    /// The copy must be whole, and the caller must own the waker that it came from.
-    #[inline]
-    unsafe fn into_waker(self) -> Waker {
-        // SAFETY: these are the parts of a live waker that nobody else will use.
-        unsafe { Waker::new(self.0, &*self.1) }
-    }
-}
 
 /// The part of the slot that does not depend on the value's type.
 struct Header {
@@ -104,8 +58,8 @@ impl Header {
         // SAFETY: the header is not used after the swap. If that succeeds, no waker was stored since
         // `seen`, so the copies are whole, and clearing their bits made them ours.
         unsafe {
-            let reader = (seen & READER_WAITS != 0).then(|| (*this).reader.copy());
-            let writer = (seen & WRITER_WAITS != 0).then(|| (*this).writer.copy());
+            let reader = (seen & READER_WAITS != 0).then(|| (*this).reader.load());
+            let writer = (seen & WRITER_WAITS != 0).then(|| (*this).writer.load());
             (*this).word.compare_exchange(seen, new, AcqRel, Acquire)?;
             Ok(Taken {
                 reader: reader.map(|copy| copy.into_waker()),
@@ -123,8 +77,8 @@ impl Header {
             return Poll::Ready(());
         }
         if seen & waits != 0 {
-            let old = cell.copy();
-            if old == WakerCopy::of(waker) {
+            let old = cell.load();
+            if old == WakerParts::of(waker) {
                 return Poll::Pending;
             }
             if self.word.fetch_and(!waits, AcqRel) & waits != 0 {
@@ -133,7 +87,7 @@ impl Header {
             }
         }
         let waker = ManuallyDrop::new(waker.clone());
-        cell.set(WakerCopy::of(&waker));
+        cell.store(WakerParts::of(&waker));
         let store = |word: u64| (word & done == 0).then(|| word.wrapping_add(ONE_STORE) | waits);
         if self.word.fetch_update(AcqRel, Acquire, store).is_ok() {
             return Poll::Pending;
@@ -220,8 +174,8 @@ pub(super) struct Reader<T>(Share<T>);
 pub(super) fn new<T>() -> (Writer<T>, Reader<T>) {
     let header = Header {
         word: AtomicU64::new(0),
-        reader: WakerCell::empty(),
-        writer: WakerCell::empty(),
+        reader: WakerCell::default(),
+        writer: WakerCell::default(),
     };
     let value = UnsafeCell::new(MaybeUninit::uninit());
     let slot = NonNull::from(Box::leak(Box::new(Slot { header, value })));

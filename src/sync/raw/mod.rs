@@ -5,7 +5,6 @@ mod permits;
 mod senders;
 mod wait_queue;
 mod wakers;
-mod word_lock;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -13,9 +12,11 @@ use std::task::{Context, Poll, ready};
 pub(crate) use claim::{Claim, Pool};
 pub(crate) use permits::{Hold, Owner, Permits};
 pub(crate) use senders::{Channel, SenderCount, Strong, Weak};
+pub(crate) use unstall_primitives::unwind::OnDrop;
+pub(crate) use unstall_primitives::waker::WakerParts;
+pub(crate) use unstall_primitives::{WordGuard, WordLock};
 pub(crate) use wait_queue::{End, Locked, QueueRef, State, WaitQueue, Waiter};
-pub(crate) use wakers::{WakeList, WakerId};
-pub(crate) use word_lock::{WordGuard, WordLock};
+pub(crate) use wakers::WakeList;
 
 use crate::bridge::coop;
 
@@ -50,20 +51,10 @@ pub(super) fn budgeted<T>(
     Poll::Ready(output)
 }
 
-/// Runs a closure when dropped, so that a panic in user code does not skip it.
-pub(super) struct Finally<F: FnMut()>(pub(super) F);
-
-impl<F: FnMut()> Drop for Finally<F> {
-    #[inline]
-    fn drop(&mut self) {
-        (self.0)();
-    }
-}
-
 /// Drops every item, and goes on with the rest if a destructor panics.
 pub(super) fn drop_each(mut items: impl Iterator) {
     while let Some(item) = items.next() {
-        let rest = Finally(|| items.by_ref().for_each(drop));
+        let rest = OnDrop(|| items.by_ref().for_each(drop));
         drop(item);
         std::mem::forget(rest);
     }

@@ -28,7 +28,7 @@ use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use unstall_primitives::list::{Linked, Links, List};
 
-use super::{WakeList, WakerId, WordGuard, WordLock, poll_fn};
+use super::{WakeList, WakerParts, WordGuard, WordLock, poll_fn};
 
 const OCCUPIED: u64 = 1 << 1;
 const FLAG: u64 = 1 << 2;
@@ -300,7 +300,7 @@ pub(crate) struct Waiter<Q: QueueRef> {
     /// place would cost them more than their locking does.
     node: Option<Node>,
     /// The waker in the node, while the node is in line.
-    waker_id: Option<WakerId>,
+    waker_id: Option<WakerParts>,
 }
 
 impl<Q: QueueRef> Waiter<Q> {
@@ -335,7 +335,7 @@ impl<Q: QueueRef> Waiter<Q> {
         let node = &*this.node.insert(Node::new());
         // Declared first, so that an unused waker is dropped after the lock.
         let mut spare = waker.cloned();
-        this.waker_id = spare.as_ref().map(WakerId::of);
+        this.waker_id = spare.as_ref().map(WakerParts::of);
         let mut locked = this.queue.queue().lock();
         // SAFETY: out of line, the node is ours. It is pinned, and `drop` takes it out again.
         unsafe {
@@ -360,7 +360,9 @@ impl<Q: QueueRef> Waiter<Q> {
             return Poll::Ready(());
         }
         match waker {
-            Some(waker) if Some(WakerId::of(waker)) != self.waker_id => self.replace_waker(waker),
+            Some(waker) if Some(WakerParts::of(waker)) != self.waker_id => {
+                self.replace_waker(waker)
+            }
             _ => Poll::Pending,
         }
     }
@@ -408,7 +410,7 @@ impl<Q: QueueRef> Waiter<Q> {
         let mut spare = Some(waker.clone());
         // SAFETY: nothing is moved.
         let this = unsafe { self.get_unchecked_mut() };
-        this.waker_id = spare.as_ref().map(WakerId::of);
+        this.waker_id = spare.as_ref().map(WakerParts::of);
         let _locked = this.queue().lock();
         let Some(node) = this.node_in_line() else {
             return Poll::Ready(());

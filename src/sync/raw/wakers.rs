@@ -1,25 +1,9 @@
-//! Recognising wakers, and calling them once the locks are released.
+//! Collecting wakers under a lock, to call them after it is released.
 
 use std::iter;
 use std::task::Waker;
 
 use smallvec::SmallVec;
-
-/// What [`Waker::will_wake`] compares. It lets a future see that the waker it left behind a lock
-/// is still the right one, without taking the lock. It means nothing once that waker is gone,
-/// so keep that of the stored clone: the original's address may come to stand for another task.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct WakerId(usize, usize);
-
-impl WakerId {
-    #[inline]
-    pub(crate) fn of(waker: &Waker) -> Self {
-        Self(
-            waker.data().addr(),
-            std::ptr::from_ref(waker.vtable()).addr(),
-        )
-    }
-}
 
 /// Wakers collected under a lock. A single one, the usual case, costs no more than an `Option`.
 pub(crate) struct WakeList {

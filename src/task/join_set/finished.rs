@@ -13,12 +13,13 @@
 //! The set stores its waker *before* it moves `END` to `ASLEEP`, and the push that replaces
 //! `ASLEEP` takes the waker afterwards. A push that comes first makes that move fail instead.
 
-use std::mem::ManuallyDrop;
-use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
+use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU32;
 use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use unstall_primitives::{Arc, Mutex};
+use unstall_primitives::waker::{self, ArcVTable, ArcWake};
 
 const END: u32 = u32::MAX;
 const ASLEEP: u32 = END - 1;
@@ -37,8 +38,14 @@ struct Block {
     links: [AtomicU32; BLOCK],
 }
 
-impl Block {
-    fn push(&self, position: usize) {
+impl ArcWake for Block {
+    fn vtable() -> &'static ArcVTable<Self> {
+        static VTABLE: ArcVTable<Block> = ArcVTable::NEW;
+        &VTABLE
+    }
+
+    /// Pushes the task at `position`.
+    fn wake_tagged(&self, position: usize) {
         let Stack { top, sleeper } = &*self.stack;
         // Release pairs with the swap in `front`: it publishes the link and the task's completion.
         // Acquire pairs with the exchange in `poll_front`, which follows storing the waker.
@@ -52,37 +59,6 @@ impl Block {
             waker.into_iter().for_each(Waker::wake);
         }
     }
-}
-
-static VTABLE: RawWakerVTable = RawWakerVTable::new(
-    |data| {
-        // SAFETY: the waker's count keeps the block alive, and is not given up.
-        let (block, _) = unsafe { open(data) };
-        let _both = ManuallyDrop::new((Arc::clone(&block), block));
-        RawWaker::new(data, &VTABLE)
-    },
-    |data| {
-        // SAFETY: waking by value gives up the waker's count.
-        let (block, position) = unsafe { open(data) };
-        block.push(position);
-    },
-    |data| {
-        // SAFETY: the waker's count keeps the block alive, and is not given up.
-        let (block, position) = unsafe { open(data) };
-        ManuallyDrop::new(block).push(position);
-    },
-    // SAFETY: dropping gives up the waker's count.
-    |data| drop(unsafe { open(data) }),
-);
-
-/// # Safety
-///
-/// `data` must come from [`Finished::lend_waker`], and the result may be dropped only in exchange
-/// for a count that the caller owns.
-unsafe fn open(data: *const ()) -> (Arc<Block>, usize) {
-    let block = data.map_addr(|address| address & !(BLOCK - 1));
-    // SAFETY: without the position, this is the pointer of a live `Arc<Block>`.
-    (unsafe { Arc::from_raw(block.cast()) }, data.addr() % BLOCK)
 }
 
 /// The set's end: a queue of the numbers of finished tasks.
@@ -119,11 +95,7 @@ impl Finished {
         if number / BLOCK == self.blocks.len() {
             self.grow();
         }
-        let block = Arc::as_ptr(&self.blocks[number / BLOCK]);
-        let data = block.map_addr(|address| address | (number % BLOCK)).cast();
-        // SAFETY: the vtable treats `data` as a thread-safe counted pointer. This waker has no
-        // count of its own, so it is never dropped, and `blocks` outlives it.
-        borrower(&ManuallyDrop::new(unsafe { Waker::new(data, &VTABLE) }));
+        waker::lend(&self.blocks[number / BLOCK], number % BLOCK, borrower);
     }
 
     #[cold]

@@ -5,25 +5,28 @@
 //! whole critical section costs one read-modify-write, where a futex lock around an atomic costs
 //! three. A change to the word alone is a single compare-and-swap that takes no lock.
 //!
-//! The price of that store is that it cannot tell whether anyone sleeps. A contender spins for
+//! That store cannot tell whether anyone sleeps, so nobody is woken. A contender spins for
 //! about 20 µs, far longer than a running holder needs, and then naps between rounds. It never
-//! calls `sched_yield`, which could give a whole time slice to an unrelated busy thread.
+//! calls `sched_yield`, which could give a whole time slice to an unrelated busy thread. Holders
+//! must do bounded work and run no user code.
 //!
 //! Every write of the word that ends an operation is `Release` and every read is `Acquire`, so each
 //! operation sees all that happened before the ones that precede it.
 
+use std::fmt;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use unstall_primitives::atomic::AtomicU64;
-use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use unstall_primitives::{UnsafeCell, hint};
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::{UnsafeCell, hint};
 
 const LOCKED: u64 = 1;
 
 /// A word of state and a `T` behind one lock. Words passed in must have bit 0 clear.
-pub(crate) struct WordLock<T> {
+pub struct WordLock<T> {
     word: AtomicU64,
     data: UnsafeCell<T>,
 }
@@ -34,21 +37,33 @@ impl<T> UnwindSafe for WordLock<T> {}
 impl<T> RefUnwindSafe for WordLock<T> {}
 
 impl<T> WordLock<T> {
-    const_fn! {
-        pub(crate) fn new(word: u64, data: T) -> Self {
-            Self { word: AtomicU64::new(word), data: UnsafeCell::new(data) }
+    /// An unlocked lock.
+    #[cfg(not(unstall_loom))]
+    pub const fn new(word: u64, data: T) -> Self {
+        Self {
+            word: AtomicU64::new(word),
+            data: UnsafeCell::new(data),
+        }
+    }
+
+    /// An unlocked lock.
+    #[cfg(unstall_loom)]
+    pub fn new(word: u64, data: T) -> Self {
+        Self {
+            word: AtomicU64::new(word),
+            data: UnsafeCell::new(data),
         }
     }
 
     /// The word as last published. Never waits.
     #[inline]
-    pub(crate) fn load(&self) -> u64 {
+    pub fn load(&self) -> u64 {
         self.word.load(Acquire) & !LOCKED
     }
 
     /// Replaces the word with `change(word)`, or returns the word that `change` refused.
     #[inline]
-    pub(crate) fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Result<(), u64> {
+    pub fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Result<(), u64> {
         let mut backoff = Backoff::default();
         let mut seen = self.word.load(Acquire);
         loop {
@@ -58,19 +73,31 @@ impl<T> WordLock<T> {
                 return Ok(());
             }
             backoff.wait();
-            seen = self.glance();
+            seen = self.peek();
         }
     }
 
+    /// Takes the lock if that needs no wait.
     #[inline]
-    pub(crate) fn try_lock(&self) -> Option<WordGuard<'_, T>> {
-        let word = self.glance();
+    pub fn try_lock(&self) -> Option<WordGuard<'_, T>> {
+        let word = self.peek();
         let won = word & LOCKED == 0 && self.replace(word, word | LOCKED);
-        won.then(|| WordGuard { lock: self, word })
+        won.then(|| WordGuard {
+            lock: self,
+            word,
+            data: PhantomData,
+        })
     }
 
+    /// Runs `work` under the lock.
     #[inline]
-    pub(crate) fn lock(&self) -> WordGuard<'_, T> {
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        work(&mut self.lock())
+    }
+
+    /// Waits for the lock.
+    #[inline]
+    pub fn lock(&self) -> WordGuard<'_, T> {
         self.try_lock().unwrap_or_else(|| self.lock_contended())
     }
 
@@ -88,7 +115,7 @@ impl<T> WordLock<T> {
     /// Reads the word before trying to swap it. A stale value would only cost another try, and
     /// those multiply beyond what loom can explore, so there a swap that always fails reads it.
     #[inline]
-    fn glance(&self) -> u64 {
+    fn peek(&self) -> u64 {
         if cfg!(unstall_loom) {
             let never = self.word.compare_exchange(u64::MAX, 0, Acquire, Acquire);
             return never.unwrap_err();
@@ -103,17 +130,26 @@ impl<T> WordLock<T> {
     }
 }
 
+impl<T> fmt::Debug for WordLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WordLock").field(&self.load()).finish()
+    }
+}
+
 /// The held lock.
-pub(crate) struct WordGuard<'a, T> {
+#[derive(Debug)]
+pub struct WordGuard<'a, T> {
     lock: &'a WordLock<T>,
     /// The word that unlocking will publish.
-    pub(crate) word: u64,
+    pub word: u64,
+    /// Makes the guard `Sync` only if `T` is.
+    data: PhantomData<&'a mut T>,
 }
 
 impl<T> WordGuard<'_, T> {
     /// Shows the new word to `load` before the lock is released.
     #[inline]
-    pub(crate) fn publish(&self) {
+    pub fn publish(&self) {
         self.lock.word.store(self.word | LOCKED, Release);
     }
 }
@@ -143,6 +179,18 @@ impl<T> Drop for WordGuard<'_, T> {
     }
 }
 
+/// Sleeps for about `length`, on a futex. `thread::sleep` is a system call that a sandbox need not
+/// allow, and `thread::park_timeout` could swallow an `unpark` that was meant for user code.
+pub fn nap(length: Duration) {
+    if cfg!(unstall_loom) {
+        return crate::thread::yield_now();
+    }
+    let lock = std::sync::Mutex::new(());
+    if let Ok(guard) = lock.lock() {
+        drop(std::sync::Condvar::new().wait_timeout(guard, length));
+    };
+}
+
 /// Rounds of spins, with ever longer naps between the rounds.
 #[derive(Default)]
 struct Backoff {
@@ -164,7 +212,7 @@ impl Backoff {
         if cfg!(unstall_loom) {
             hint::spin_loop();
         } else if step == Self::ROUND - 1 {
-            std::thread::sleep(Self::FIRST_NAP * (1 << round.min(Self::NAP_DOUBLINGS)));
+            nap(Self::FIRST_NAP * (1 << round.min(Self::NAP_DOUBLINGS)));
         } else {
             (0..Self::SPIN).for_each(|_| hint::spin_loop());
         }

@@ -1,7 +1,13 @@
-//! Waking several wakers, any of which may panic.
+//! Making wakers, storing them, and waking several at once.
+
+mod arc;
+mod parts;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::task::Waker;
+
+pub use arc::{ArcVTable, ArcWake, lend};
+pub use parts::{WakerCell, WakerParts};
 
 /// Wakes them all even if some panic, and then lets the first panic go on.
 #[inline]
