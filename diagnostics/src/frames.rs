@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use unstall_executor::inspect::brief;
-use unstall_os::Stack;
+
+use crate::sys::Stack;
 
 /// One call on a stack. Calls that were inlined count too, if the program has line tables.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,25 +60,30 @@ impl Owner {
     }
 }
 
+/// Where a checkout has the source of each crate that runs inside a program.
+const OUR_FOLDERS: [&str; 10] = [
+    "compat/hyper/src",
+    "compat/tokio/src",
+    "diagnostics/src",
+    "executor/src",
+    "netpoll/src",
+    "os/src",
+    "primitives/src",
+    "src",
+    "sysmon/src",
+    "task/src",
+];
+
 fn is_ours(file: &Path) -> bool {
     let own = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let beside = own.parent().and_then(|root| file.strip_prefix(root).ok());
-    let Some(folder) = beside.and_then(|path| path.iter().next()?.to_str()) else {
+    let Some(path) = own.parent().and_then(|root| file.strip_prefix(root).ok()) else {
         return false;
     };
-    // In a checkout, and among published packages.
-    let folders = [
-        "diagnostics",
-        "executor",
-        "netpoll",
-        "os",
-        "primitives",
-        "src",
-        "sysmon",
-        "task",
-    ];
-    let is_facade = beside.is_some_and(|path| path.starts_with("compat/tokio/src"));
-    folders.contains(&folder) || is_facade || folder.starts_with("unstall")
+    // Published packages lie side by side, each under its name.
+    let is_published = path
+        .to_str()
+        .is_some_and(|path| path.starts_with("unstall"));
+    is_published || OUR_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
 impl Frame {
@@ -228,6 +234,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn our_folders_are_those_of_the_workspace() {
+        let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("Cargo.toml");
+        let manifest = std::fs::read_to_string(manifest).unwrap();
+        let (_, members) = manifest.split_once("\nmembers = [").unwrap();
+        let (members, _) = members.split_once(']').unwrap();
+        let mut folders: Vec<_> = (members.split('"').skip(1).step_by(2))
+            .filter(|member| *member != "macros" && !member.starts_with("tests/"))
+            .map(|member| format!("{member}/src"))
+            .chain(["src".into()])
+            .collect();
+        folders.sort();
+        assert_eq!(folders, OUR_FOLDERS);
+    }
+
+    #[test]
     fn the_program_is_blamed_before_a_dependency_and_the_system_never() {
         let frame = |function: &str, file: Option<&str>| Frame {
             function: Some(function.into()),
@@ -235,7 +256,7 @@ mod tests {
             line: file.map(|_| 41),
             owner: Owner::of(Some(function), file.map(Path::new)),
         };
-        let ours = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sysmon/lib.rs");
+        let ours = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sysmon/src/lib.rs");
         let ours = ours.display().to_string();
         let stack = [
             frame("__GI___libc_read", Some("../sysdeps/unix/read.c")),

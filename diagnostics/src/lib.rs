@@ -18,11 +18,19 @@ mod recorder;
 mod reporter;
 mod stall;
 mod strict;
+#[cfg_attr(
+    all(target_os = "linux", not(unstall_fallback)),
+    path = "sys/linux/mod.rs"
+)]
+#[cfg_attr(
+    any(not(target_os = "linux"), unstall_fallback),
+    path = "sys/fallback.rs"
+)]
+mod sys;
 mod timeline;
 mod watchdog;
 
 pub use frames::Frame;
 pub use hooks::attach;
-pub use options::Options;
+pub use options::{DumpSignal, Options};
 pub use stall::{Response, Stall, StallKind};
-pub use unstall_os::DumpSignal;

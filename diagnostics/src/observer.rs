@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use unstall_executor::{BuildError, ExecutorId, Handle, inspect};
-use unstall_os::{Sampler, SignalFlag, sandbox, signals};
+use unstall_os::{Thread, sandbox, signals};
 use unstall_primitives::unwind::{self, OnDrop};
 use unstall_primitives::{Condvar, Mutex};
 
@@ -15,6 +15,7 @@ use crate::ledger::print;
 use crate::recorder::{Record, Recorder};
 use crate::reporter::Reporter;
 use crate::strict::Strict;
+use crate::sys::{Sampler, SignalFlag};
 use crate::timeline::Timeline;
 use crate::watchdog::{self, Watchdog};
 
@@ -97,8 +98,10 @@ impl Observer {
         close_at_exit(&observer);
         if let Some(threshold) = observer.threshold {
             let watch = move |observer: &Self| watchdog::run(observer, threshold);
-            (observer.start_thread("unstall-watch", watch))
+            let thread = (observer.start_thread("unstall-watch", watch))
                 .inspect_err(|_| observer.close(false))?;
+            // From here, so that the call cannot meet a filter that is installed once `build` returns.
+            thread.inspect(Thread::shorten_slice);
         }
         Ok(observer)
     }
@@ -137,13 +140,14 @@ impl Observer {
         self: &Arc<Self>,
         name: &str,
         body: impl FnOnce(&Self) + Send + 'static,
-    ) -> Result<(), BuildError> {
+    ) -> Result<Option<Thread>, BuildError> {
         let observer = Arc::clone(self);
         let builder = thread::Builder::new().name(name.into());
         let thread = signals::with_all_blocked(|| builder.spawn(move || body(&observer)));
         let thread = thread.map_err(BuildError::os("start a thread"))?;
+        let started = Thread::of(&thread);
         self.inbox.lock().threads.push(thread);
-        Ok(())
+        Ok(started)
     }
 
     /// Gives the calling thread a recorder while `f` runs.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use unstall_executor::TaskDump;
 
+use crate::Stall;
 use crate::ledger::Sink;
-use crate::{DumpSignal, Stall};
 
 type Callback<T> = Arc<dyn Fn(&T) + Send + Sync>;
 
@@ -79,4 +79,16 @@ impl Options {
         ];
         wanted.contains(&true) || self.checks_deadlocks()
     }
+}
+
+/// A signal that a program can spare for asking questions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DumpSignal {
+    /// `SIGQUIT`, which Ctrl-\ sends.
+    Quit,
+    /// `SIGUSR1`.
+    User1,
+    /// `SIGUSR2`.
+    User2,
 }

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use unstall_os::{Sampler, Stack, Thread};
+use unstall_os::Thread;
 use unstall_primitives::Mutex;
 use unstall_sysmon::ThreadState;
 
 use crate::observer::Observer;
+use crate::sys::{Sampler, Stack};
 use crate::timeline::Slice;
 use crate::{Response, Stall, StallKind};
 use unstall_executor::Id;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use unstall_os::{Resident, SignalFlag};
+use unstall_os::Resident;
 
 use crate::Stall;
 use crate::frames::Resolver;
 use crate::ledger::{Sink, print};
 use crate::observer::{EXITING, Observer};
 use crate::recorder::{Activity, Record};
+use crate::sys::SignalFlag;
 use unstall_executor::{Handle, TaskState, inspect};
 
 /// How often to look for a dump signal or a deadlock, and to rewrite the timeline. Also how long

@@ -42,7 +42,6 @@ impl Watchdog {
 }
 
 pub(crate) fn run(observer: &Observer, threshold: Duration) {
-    unstall_os::become_punctual();
     let mut last_spans = None;
     while !observer.is_closed() {
         round(observer, threshold, &mut last_spans);

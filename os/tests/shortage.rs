@@ -1,5 +1,7 @@
 //! Lowers the descriptor limit, so it has a process to itself.
 
+#![cfg(all(target_os = "linux", not(unstall_fallback)))]
+
 use std::fs::File;
 
 use nix::sys::resource::{Resource, setrlimit};

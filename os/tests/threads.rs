@@ -1,5 +1,7 @@
 //! What the kernel is left holding after a thread's slice has been changed, and whose child is whose.
 
+#![cfg(all(target_os = "linux", not(unstall_fallback)))]
+
 use std::thread;
 
 use nix::libc;
@@ -81,7 +83,8 @@ fn a_thread_that_is_reniced_meanwhile_gets_its_slice_back() {
 fn a_punctual_thread_passes_on_its_nice_value_but_not_its_slice() {
     on_new_thread(|| {
         let usual = slice();
-        unstall_os::become_punctual();
+        Thread::current().shorten_slice();
+        unstall_os::tighten_timer_slack();
         change(|attr| attr.sched_nice = -1);
         let started = on_new_thread(|| {
             unstall_os::become_ordinary();

@@ -45,3 +45,22 @@ fn every_report_survives_a_filter_that_comes_after_the_start() {
     });
     assert!(program.succeed().contains("has added a seccomp filter"));
 }
+
+#[test]
+fn the_watchdog_makes_no_optional_call_that_could_meet_a_later_filter() {
+    let mut program = Program::start(&[], || {
+        let (executor, records) = Records::of(&mut one_thread());
+        // A poll is reported while it lasts only by the watchdog, which has so begun its work.
+        executor.block_on(async { drop(records.next()) });
+        let read = |id: &str, name| std::fs::read_to_string(format!("/proc/{id}/{name}"));
+        let threads = std::fs::read_dir("/proc/self/task").unwrap();
+        let mut ids = threads.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let id = ids.find(|id| read(id, "comm").is_ok_and(|name| name == "unstall-watch\n"));
+        // Reading another thread's timer slack takes `CAP_SYS_NICE`.
+        match read(&id.unwrap(), "timerslack_ns") {
+            Ok(slack) => assert_eq!(slack, read("self", "timerslack_ns").unwrap()),
+            Err(error) => eprintln!("skipped: {error}"),
+        }
+    });
+    program.succeed();
+}

@@ -22,6 +22,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nix::errno::Errno;
 use nix::libc;
 
+pub use crate::filters::Filters;
+
 static TRUSTED: AtomicBool = AtomicBool::new(false);
 
 /// What `seccomp_mode` said when the program was loaded.
@@ -73,18 +75,6 @@ fn filter_count(status: &File) -> Option<u32> {
     let mut lines = text[..length].split(|&byte| byte == b'\n');
     let count = lines.find_map(|line| line.strip_prefix(b"Seccomp_filters:\t"))?;
     std::str::from_utf8(count).ok()?.parse().ok()
-}
-
-/// The calling thread's filters at one moment. A call that worked under them is safe for as long as
-/// [`Filters::now`] gives an equal value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Filters {
-    /// There are none, or the user vouches for them.
-    Harmless,
-    /// Only those that the program was loaded under.
-    Inherited,
-    /// The program has added its own. The total is known only if some were inherited.
-    Added(Option<u32>),
 }
 
 impl Filters {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::sandbox::{self, Filters};
+use super::sandbox::{self, Filters};
 
 /// Where the quota is found, with either version of cgroups.
 const SOURCES: [&str; 5] = [

@@ -31,7 +31,7 @@ pub(super) struct Registers {
 }
 
 impl Registers {
-    pub(crate) fn of(context: &libc::ucontext_t) -> Self {
+    pub(super) fn of(context: &libc::ucontext_t) -> Self {
         let saved = &context.uc_mcontext;
         #[cfg(target_arch = "x86_64")]
         let values = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_RIP]
@@ -47,7 +47,7 @@ impl Registers {
 }
 
 /// See `Stack::addresses`. It stops where the copy ends, or at a frame that it cannot read.
-pub(crate) fn walk(mut frame: Registers, stack: &[u8]) -> Vec<usize> {
+pub(super) fn walk(mut frame: Registers, stack: &[u8]) -> Vec<usize> {
     let bottom = frame.sp;
     let read = |address: usize| {
         let bytes = stack.get(address.checked_sub(bottom)?..)?.first_chunk()?;

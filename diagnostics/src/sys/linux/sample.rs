@@ -18,9 +18,10 @@ use std::{fmt, io, ptr};
 use crossbeam_utils::atomic::AtomicCell;
 use nix::errno::Errno;
 use nix::libc;
+use unstall_os::{Thread, sandbox};
 
+use super::handler::Handler;
 use super::unwind::{self, Registers};
-use super::{Thread, sandbox};
 
 /// The most that is copied. The innermost frames come first, and matter most.
 const MAX_BYTES: usize = 128 << 10;
@@ -34,7 +35,7 @@ const _: () = assert!(Slot::is_lock_free());
 
 /// A thread's stack at one moment.
 #[derive(Clone)]
-pub struct Stack {
+pub(crate) struct Stack {
     taken: Instant,
     floor: usize,
     registers: Registers,
@@ -44,12 +45,12 @@ pub struct Stack {
 
 impl Stack {
     /// When the copy was made.
-    pub fn taken(&self) -> Instant {
+    pub(crate) fn taken(&self) -> Instant {
         self.taken
     }
 
     /// For each frame, innermost first, an address just past the instruction that it is at.
-    pub fn addresses(&self) -> Vec<usize> {
+    pub(crate) fn addresses(&self) -> Vec<usize> {
         unwind::walk(self.registers, &self.bytes)
     }
 
@@ -96,7 +97,7 @@ impl fmt::Debug for Stack {
 
 /// Where one thread's stack is asked for, and left.
 #[derive(Default)]
-pub struct Sampler {
+pub(crate) struct Sampler {
     requested: Slot,
     filled: Slot,
     /// Cleared by the handler, which so knows its signal from others.
@@ -146,13 +147,12 @@ fn this_thread() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-/// The handler that ours replaced.
-static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+static HANDLER: Handler = Handler::new(libc::SIGURG);
 
 impl Sampler {
     /// False if the program has added a seccomp filter, which may kill for the calls that sampling
     /// needs. Container runtimes allow them. Async-signal-safe.
-    pub fn is_allowed() -> bool {
+    fn is_allowed() -> bool {
         sandbox::may_read_files()
     }
 
@@ -161,27 +161,16 @@ impl Sampler {
     /// # Errors
     ///
     /// If the OS refuses, or stacks cannot be read on this kind of CPU.
-    pub fn install() -> io::Result<()> {
-        static OUTCOME: OnceLock<Result<(), Errno>> = OnceLock::new();
+    pub(crate) fn install() -> io::Result<()> {
         if !unwind::SUPPORTED {
             return Err(io::Error::other("only x86-64 and AArch64 are supported"));
         }
-        // SAFETY: `sigaction` is plain data, and `on_signal` is async-signal-safe.
-        let install = || unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            Errno::result(libc::sigaction(libc::SIGURG, ptr::null(), &mut action))?;
-            PREVIOUS.get_or_init(|| action);
-            action.sa_sigaction = on_signal as *const () as usize;
-            // The earlier handler's mask and stack are kept for it.
-            action.sa_flags &= libc::SA_ONSTACK;
-            action.sa_flags |= libc::SA_SIGINFO | libc::SA_RESTART;
-            Errno::result(libc::sigaction(libc::SIGURG, &action, ptr::null_mut())).map(drop)
-        };
-        Ok((*OUTCOME.get_or_init(install))?)
+        // SAFETY: `on_signal` takes no lock and allocates nothing.
+        unsafe { HANDLER.install(on_signal) }
     }
 
     /// Answers requests on the calling thread while `f` runs, if the handler is installed.
-    pub fn serve<R>(&self, f: impl FnOnce() -> R) -> R {
+    pub(crate) fn serve<R>(&self, f: impl FnOnce() -> R) -> R {
         struct Vacate(&'static Entry);
         impl Drop for Vacate {
             fn drop(&mut self) {
@@ -189,7 +178,7 @@ impl Sampler {
                 self.0.owner.store(0, Release);
             }
         }
-        if PREVIOUS.get().is_none() {
+        if !HANDLER.is_installed() {
             return f();
         }
         let entry = Vacate(Entry::claim());
@@ -199,7 +188,7 @@ impl Sampler {
 
     /// Asks `thread`, which is inside [`serve`](Self::serve), for its frames below the address
     /// `floor`. An earlier answer must have been taken. Does nothing if sampling is not allowed.
-    pub fn request(&self, thread: &Thread, floor: usize) {
+    pub(crate) fn request(&self, thread: &Thread, floor: usize) {
         if !Self::is_allowed() {
             return;
         }
@@ -215,7 +204,7 @@ impl Sampler {
     }
 
     /// The answer, if it has come.
-    pub fn take(&self) -> Option<Stack> {
+    pub(crate) fn take(&self) -> Option<Stack> {
         let mut stack = *self.filled.take()?;
         stack.bytes.shrink_to_fit();
         Some(stack)
@@ -239,7 +228,7 @@ impl fmt::Debug for Sampler {
     }
 }
 
-extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let errno = Errno::last_raw();
     // SAFETY: with `SA_SIGINFO` both pointers are valid, unless a handler that chains to this one
     // passes null. A sampler is listed only while `serve` borrows it, further up this stack.
@@ -255,25 +244,10 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             .flatten()
             .zip(context.cast::<libc::ucontext_t>().as_ref())
     };
-    match (ours, PREVIOUS.get()) {
-        (Some((sampler, context)), _) => sampler.answer(Registers::of(context)),
-        (None, Some(previous))
-            if ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction) =>
-        {
-            type Plain = extern "C" fn(c_int);
-            type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-            let handler = previous.sa_sigaction as *const ();
-            // SAFETY: the flag says which type of function was installed.
-            unsafe {
-                if previous.sa_flags & libc::SA_SIGINFO == 0 {
-                    std::mem::transmute::<*const (), Plain>(handler)(signal);
-                } else {
-                    std::mem::transmute::<*const (), WithInfo>(handler)(signal, info, context);
-                }
-            }
-        }
-        // By default the signal is ignored.
-        (None, _) => {}
+    match ours {
+        Some((sampler, context)) => sampler.answer(Registers::of(context)),
+        // SAFETY: they are this call's arguments.
+        None => unsafe { HANDLER.forward(info, context) },
     }
     Errno::set_raw(errno);
 }

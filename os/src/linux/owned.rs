@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 
-use crate::sandbox;
+use super::sandbox;
 
 /// Whether the calling thread owns something that would die with it. `None` if that cannot be known.
 ///

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use nix::libc;
+use nix::sys::resource::{UsageWho, getrusage};
 
-use super::{Thread, procfs};
+use super::{Thread, procfs, sandbox};
 
 impl Thread {
     /// How long it has spent wanting a CPU and not getting one. `None` without procfs.
@@ -43,6 +44,29 @@ fn is_untimed_futex_wait(call: &str) -> Option<bool> {
         [argument()?, argument()?, argument()?, argument()?];
     let command = operation as libc::c_int & libc::FUTEX_CMD_MASK;
     Some(is_futex && WAITS.contains(&command) && timeout == 0)
+}
+
+/// How often the calling thread has gone to sleep. Zero if the kernel will not say.
+pub fn sleeps_so_far() -> i64 {
+    if sandbox::is_harmless() {
+        count_sleeps()
+    } else {
+        0
+    }
+}
+
+/// As [`sleeps_so_far`], but also under an inherited filter. Container runtimes allow the call, and
+/// the user has asked for reports that need it.
+pub fn sleeps_for_reports() -> i64 {
+    if sandbox::may_read_files() {
+        count_sleeps()
+    } else {
+        0
+    }
+}
+
+fn count_sleeps() -> i64 {
+    getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
 }
 
 #[cfg(test)]

@@ -29,8 +29,8 @@ use std::time::{Duration, Instant};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit};
 
-use crate::process::page_size;
-use crate::sandbox;
+use super::memory::page_size;
+use super::sandbox;
 
 const WORD: usize = size_of::<usize>();
 /// The first size: the highest that `M_MMAP_THRESHOLD` can be.

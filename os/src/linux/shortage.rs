@@ -9,7 +9,8 @@ use std::sync::OnceLock;
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::{Shortage, procfs, sandbox};
+use super::{procfs, sandbox};
+use crate::Shortage;
 
 const MEMORY_PERCENT: u64 = 80;
 const DESCRIPTORS_PERCENT: u64 = 75;
