@@ -34,7 +34,30 @@ pub(crate) mod coop {
     }
 }
 
-#[cfg(all(feature = "sync", not(feature = "rt")))]
-pub(crate) use pollster::block_on as wait;
 #[cfg(all(feature = "sync", feature = "rt"))]
 pub(crate) use unstall_executor::wait;
+
+/// Blocks until `future` is ready. Not with `thread::park`, whose token is the program's.
+#[cfg(all(feature = "sync", not(feature = "rt")))]
+pub(crate) fn wait<F: Future>(future: F) -> F::Output {
+    use std::sync::Arc;
+    use std::task::{Context, Poll, Wake, Waker};
+
+    struct Signal(unstall_primitives::Mailbox<()>);
+
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.send(());
+        }
+    }
+
+    let signal = Arc::new(Signal(Default::default()));
+    let waker = Waker::from(Arc::clone(&signal));
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => signal.0.receive(None),
+        };
+    }
+}

@@ -20,39 +20,7 @@ mod loom_threads;
 mod loom_upkeep;
 mod poller;
 
-use std::sync::Mutex;
-use std::task::Waker;
-
-use loom::sync::atomic::AtomicUsize;
-use loom::sync::atomic::Ordering::AcqRel;
-
 pub(crate) use poller::{Poller, Standby};
-
-/// Stands in for `atomic_waker`'s, each of whose calls is a read-modify-write of one word.
-#[derive(Default)]
-pub(crate) struct AtomicWaker {
-    word: AtomicUsize,
-    waker: Mutex<Option<Waker>>,
-}
-
-impl AtomicWaker {
-    fn swap(&self, waker: Option<Waker>) -> Option<Waker> {
-        self.word.fetch_add(1, AcqRel);
-        std::mem::replace(&mut self.waker.lock().unwrap(), waker)
-    }
-
-    pub(crate) fn register(&self, waker: &Waker) {
-        self.swap(Some(waker.clone()));
-    }
-
-    pub(crate) fn take(&self) -> Option<Waker> {
-        self.swap(None)
-    }
-
-    pub(crate) fn wake(&self) {
-        self.take().into_iter().for_each(Waker::wake);
-    }
-}
 
 #[cfg(test)]
 pub(crate) fn config() -> crate::Config {

@@ -10,6 +10,7 @@ mod mailbox;
 #[cfg(unstall_loom)]
 #[path = "../models/kit.rs"]
 pub mod model;
+mod rng;
 mod scoped;
 pub mod spin;
 pub mod unwind;
@@ -19,6 +20,7 @@ mod word_lock;
 pub use cell::UnsafeCell;
 pub use lock::{Condvar, Mutex, MutexGuard};
 pub use mailbox::Mailbox;
+pub use rng::Rng;
 pub use scoped::{Scoped, with_local};
 pub use waker::wake_all;
 pub use word_lock::{WordGuard, WordLock, nap};

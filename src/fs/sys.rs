@@ -11,15 +11,17 @@
 
 use std::ffi::CStr;
 use std::fs::{File, Metadata};
-use std::io::{self, IoSliceMut, Seek};
+use std::io::{self, Seek};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
-use rustix::io::{Errno, ReadWriteFlags, preadv2};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat2};
+use nix::sys::stat::major;
+use nix::sys::statfs::{Statfs, fstatfs};
 use unstall_os::sandbox::is_harmless;
 
 use super::backlog;
@@ -69,11 +71,11 @@ pub(super) fn learn_support() {
     }
     // A kernel with `RESOLVE_CACHED` is also past 5.9 and 5.10, whose `RWF_NOWAIT` can report a
     // false end of file.
-    let support = match open_cached(Path::new("/"), OFlags::PATH) {
-        _ if LIBC_FUNCTIONS.into_iter().any(is_replaced) => Support::Nothing,
-        Ok(root) if Mount::of(&root).is_some() => Support::Paths,
-        Ok(_) => Support::OpenFiles,
-        Err(_) => Support::Nothing,
+    let is_plain = !LIBC_FUNCTIONS.into_iter().any(is_replaced);
+    let support = match is_plain.then(|| open_cached(Path::new("/"), OFlag::O_PATH)) {
+        Some(Ok(root)) if Mount::of(&root).is_some() => Support::Paths,
+        Some(Ok(_)) => Support::OpenFiles,
+        _ => Support::Nothing,
     };
     SUPPORT.get_or_init(|| support);
 }
@@ -154,9 +156,12 @@ impl Mount {
     }
 }
 
-fn open_cached(path: &Path, flags: OFlags) -> Result<File, Errno> {
-    let flags = flags | OFlags::CLOEXEC;
-    fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).map(File::from)
+fn open_cached(path: &Path, flags: OFlag) -> Result<File, Errno> {
+    const RESOLVE_CACHED: ResolveFlag = ResolveFlag::from_bits_retain(0x20);
+    let how = OpenHow::new()
+        .flags(flags | OFlag::O_CLOEXEC)
+        .resolve(RESOLVE_CACHED);
+    openat2(AT_FDCWD, path, how).map(File::from)
 }
 
 /// A call's outcome, or `None` if it has to be made on the pool.
@@ -165,12 +170,12 @@ pub(super) type Attempt<T> = Option<io::Result<T>>;
 /// Passes an `O_PATH` descriptor for `path` to `then`, if it is cached and on a local mount.
 fn with_local<T>(
     path: &Path,
-    flags: OFlags,
+    flags: OFlag,
     then: impl FnOnce(File, Mount) -> Option<T>,
 ) -> Attempt<T> {
     may_use(Support::Paths).then_some(())?;
-    let found = match open_cached(path, flags | OFlags::PATH) {
-        Err(Errno::NOENT) => return Some(Err(Errno::NOENT.into())),
+    let found = match open_cached(path, flags | OFlag::O_PATH) {
+        Err(Errno::ENOENT) => return Some(Err(Errno::ENOENT.into())),
         opened => opened.ok()?,
     };
     let mount = Mount::of(&found).filter(|mount| mount.is_local())?;
@@ -187,26 +192,27 @@ fn describe(file: &File) -> Option<Metadata> {
 }
 
 pub(super) fn metadata(path: &Path) -> Attempt<Metadata> {
-    with_local(path, OFlags::empty(), |found, _| describe(&found))
+    with_local(path, OFlag::empty(), |found, _| describe(&found))
 }
 
 pub(super) fn symlink_metadata(path: &Path) -> Attempt<Metadata> {
-    with_local(path, OFlags::NOFOLLOW, |found, _| describe(&found))
+    with_local(path, OFlag::O_NOFOLLOW, |found, _| describe(&found))
 }
 
 pub(super) fn exists(path: &Path) -> Attempt<bool> {
-    let found = with_local(path, OFlags::empty(), |_, _| Some(()))?;
+    let found = with_local(path, OFlag::empty(), |_, _| Some(()))?;
     Some(Ok(found.is_ok()))
 }
 
 /// Opens a regular file on a local mount for reading, and passes it to `then`.
 fn with_regular<T>(path: &Path, then: impl FnOnce(File, Metadata) -> Option<T>) -> Attempt<T> {
-    with_local(path, OFlags::empty(), |found, mount| {
+    with_local(path, OFlag::empty(), |found, mount| {
         found.metadata().ok()?.is_file().then_some(())?;
         drop(found);
         // The path may name something else by now. `O_NONBLOCK` keeps that from waiting, and a
         // lease too; it has no other effect on a regular file.
-        let file = open_cached(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
+        let flags = OFlag::O_RDONLY | OFlag::O_LARGEFILE | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+        let file = open_cached(path, flags).ok()?;
         Mount::of(&file).filter(|&same| same == mount)?;
         let about = describe(&file).filter(Metadata::is_file)?;
         then(file, about)
@@ -216,7 +222,7 @@ fn with_regular<T>(path: &Path, then: impl FnOnce(File, Metadata) -> Option<T>) 
 /// Opens a file for reading. The result [is local](local_inode).
 pub(super) fn open(path: &Path) -> Attempt<(File, Inode)> {
     with_regular(path, |file, about| {
-        fs::fcntl_setfl(&file, OFlags::empty()).ok()?;
+        fcntl(&file, FcntlArg::F_SETFL(OFlag::empty())).ok()?;
         Some((file, Inode::of(&about)?))
     })
 }
@@ -254,11 +260,12 @@ pub(super) fn local_inode(file: &File) -> Option<Inode> {
     let about = file.metadata().ok().filter(Metadata::is_file)?;
     let local = mount_is_local.unwrap_or_else(|| {
         // Only for a block device, since a network filesystem would ask its server at each open.
-        let listed = |about: fs::StatFs| LOCAL_FILESYSTEMS.contains(&(about.f_type as u32));
-        fs::major(about.dev()) != 0 && fs::fstatfs(file).is_ok_and(listed)
+        let listed =
+            |about: Statfs| LOCAL_FILESYSTEMS.contains(&(about.filesystem_type().0 as u32));
+        major(about.dev()) != 0 && fstatfs(file).is_ok_and(listed)
     });
     // With `O_DIRECT`, even `RWF_NOWAIT` waits for the device.
-    let buffered = || fs::fcntl_getfl(file).is_ok_and(|flags| !flags.contains(OFlags::DIRECT));
+    let buffered = || fcntl(file, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_DIRECT == 0);
     Inode::of(&about).filter(|_| local && buffered())
 }
 
@@ -273,11 +280,9 @@ pub(super) enum Cached {
 /// Fills `buf`, or reads to the end of the file, or leaves the position where it was. Programs
 /// count on regular files giving no other short reads. The caller has checked the sandbox.
 pub(super) fn read_cached(mut file: &File, buf: &mut [u8]) -> io::Result<Cached> {
-    const CURRENT_POSITION: u64 = u64::MAX;
     let mut filled = 0;
     while filled < buf.len() {
-        let rest = &mut [IoSliceMut::new(&mut buf[filled..])];
-        match preadv2(file, rest, CURRENT_POSITION, ReadWriteFlags::NOWAIT) {
+        match read_nowait(file, &mut buf[filled..]) {
             Ok(0) => break,
             Ok(count) => filled += count,
             Err(error) => {
@@ -285,11 +290,25 @@ pub(super) fn read_cached(mut file: &File, buf: &mut [u8]) -> io::Result<Cached>
                     file.seek_relative(-(filled as i64))?;
                 }
                 return Ok(match error {
-                    Errno::AGAIN | Errno::INTR => Cached::Missing,
+                    Errno::EAGAIN | Errno::EINTR => Cached::Missing,
                     _ => Cached::Unsupported,
                 });
             }
         }
     }
     Ok(Cached::Read(filled))
+}
+
+/// `preadv2` at the file's position, which nix lacks and older C libraries do too.
+fn read_nowait(file: &File, buf: &mut [u8]) -> Result<usize, Errno> {
+    let to = libc::iovec {
+        iov_base: buf.as_mut_ptr().cast(),
+        iov_len: buf.len(),
+    };
+    // The offset is passed in two halves, and -1 stands for the position.
+    let [fd, count, half, flags] =
+        [file.as_raw_fd(), 1, -1, libc::RWF_NOWAIT].map(libc::c_long::from);
+    // SAFETY: the kernel writes only to `buf`.
+    let read = unsafe { libc::syscall(libc::SYS_preadv2, fd, &to, count, half, half, flags) };
+    Errno::result(read).map(|count| count as usize)
 }

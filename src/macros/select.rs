@@ -263,7 +263,6 @@ pub fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
 #[inline]
 pub fn first_branch(shuffle: bool, count: usize) -> usize {
     thread_local! {
-        // Not fastrand's thread-local generator, which programs seed for their own use.
         static STATE: Cell<u64> = const { Cell::new(0) };
     }
 
@@ -275,11 +274,11 @@ pub fn first_branch(shuffle: bool, count: usize) -> usize {
     if !shuffle || count == 1 {
         return 0;
     }
-    let mut random = fastrand::Rng::with_seed(match STATE.get() {
+    let mut random = unstall_primitives::Rng::with_seed(match STATE.get() {
         0 => seed(),
         state => state,
     });
-    let fraction = u64::from(random.u32(..));
-    STATE.set(random.get_seed());
-    ((fraction * count as u64) >> 32) as usize
+    let first = random.below(count as u32);
+    STATE.set(random.seed());
+    first as usize
 }

@@ -1,13 +1,12 @@
 //! Socket calls in the forms that only Linux has.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 
 use nix::fcntl::OFlag;
 use nix::libc;
-use nix::sys::socket::{getsockopt, sockopt};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 pub(super) use nix::libc::{EINPROGRESS, MSG_NOSIGNAL, MSG_PEEK};
@@ -27,8 +26,27 @@ pub(super) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
 
 /// The pid, uid and gid of the peer.
 pub(super) fn peer_credentials(socket: &impl AsFd) -> io::Result<(i32, u32, u32)> {
-    let peer = getsockopt(socket, sockopt::PeerCredentials)?;
-    Ok((peer.pid(), peer.uid(), peer.gid()))
+    // nix has this call, but its socket module is slow to build.
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let (fd, mut size) = (
+        socket.as_fd().as_raw_fd(),
+        size_of_val(&peer) as libc::socklen_t,
+    );
+    // SAFETY: the kernel writes at most `size` bytes of plain integers to `peer`.
+    nix::errno::Errno::result(unsafe {
+        libc::getsockopt(
+            fd,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    })?;
+    Ok((peer.pid, peer.uid, peer.gid))
 }
 
 /// Sets the mode that `bind` will give the socket's file, less the umask.

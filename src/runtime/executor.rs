@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+#[cfg(feature = "futures-task")]
 use futures_task::{FutureObj, Spawn, SpawnError};
 use unstall_executor::{BuildError, EnterGuard, Handle, JoinHandle, RuntimeMetrics, box_if_large};
 
@@ -121,6 +122,7 @@ impl Deref for Executor {
     }
 }
 
+#[cfg(feature = "futures-task")]
 impl Spawn for Executor {
     fn spawn_obj(&self, future: FutureObj<'static, ()>) -> Result<(), SpawnError> {
         self.handle().spawn_obj(future)

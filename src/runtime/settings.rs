@@ -148,8 +148,26 @@ fn is_period(period: &Duration) -> bool {
     (Duration::from_micros(100)..=Duration::from_secs(24 * 3600)).contains(period)
 }
 
-fn period(text: &str) -> Option<Duration> {
-    humantime::parse_duration(text).ok().filter(is_period)
+/// One number with its unit, or a sum of them such as `1m 30s`.
+fn period(mut text: &str) -> Option<Duration> {
+    let is_digit = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanos = 0.0;
+    while !text.is_empty() {
+        let (count, rest) = text.split_at(text.find(|c| !is_digit(c))?);
+        let (unit, rest) = rest.split_at(rest.find(is_digit).unwrap_or(rest.len()));
+        let unit = match unit.trim() {
+            "ns" | "nsec" | "nanos" => 1.0,
+            "us" | "µs" | "usec" => 1e3,
+            "ms" | "msec" | "millis" => 1e6,
+            "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
+            "m" | "min" | "mins" | "minute" | "minutes" => 60e9,
+            "h" | "hr" | "hrs" | "hour" | "hours" => 3600e9,
+            "d" | "day" | "days" => 86400e9,
+            _ => return None,
+        };
+        (nanos, text) = (nanos + number::<f64>(count)? * unit, rest);
+    }
+    Some(Duration::from_nanos(nanos.round() as u64)).filter(is_period)
 }
 
 /// Checks a duration that was given to the builder method `name`.
@@ -161,5 +179,30 @@ pub(crate) fn check_period(name: &str, period: Option<Duration>) -> Result<(), B
             "from 100us to 24h",
         )),
         None => Ok(()),
+    }
+}
+
+#[cfg(all(test, not(unstall_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_is_a_sum_of_numbers_with_units() {
+        let good = [
+            ("100us", 100),
+            ("500µs", 500),
+            ("0.3 ms", 300),
+            ("1m 30s", 90_000_000),
+            ("1s5ms", 1_005_000),
+            ("24h", 86_400_000_000),
+        ];
+        for (text, micros) in good {
+            assert_eq!(period(text), Some(Duration::from_micros(micros)), "{text}");
+        }
+        for text in [
+            "5", "ms", "1s 5", "-1s", "1.2.3s", "1e3s", "1 2s", "99us", "25h", "1M",
+        ] {
+            assert_eq!(period(text), None, "{text}");
+        }
     }
 }

@@ -210,6 +210,7 @@ impl Handle {
     }
 }
 
+#[cfg(feature = "futures-task")]
 impl futures_task::Spawn for Handle {
     fn spawn_obj(
         &self,

@@ -4,9 +4,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
-#[cfg(not(unstall_loom))]
-use atomic_waker::AtomicWaker;
-use unstall_primitives::{Scoped, per_thread, unwind, with_local};
+use unstall_primitives::{Mutex, Scoped, per_thread, unwind, with_local};
 use unstall_task::{self as task, Home, JoinHandle, Runnable, Schedule, TaskList, coop};
 
 use super::local_queue::{LocalQueue, SharedParts};
@@ -14,8 +12,6 @@ use super::queue::SharedQueue;
 use super::{ProcCounters, Scheduler, current, poll, wait};
 use crate::config::ExecutorId;
 use crate::hooks::{self, TaskMeta};
-#[cfg(unstall_loom)]
-use crate::models::AtomicWaker;
 
 /// Tasks polled before the set yields to whatever polls it.
 const BATCH: u32 = 61;
@@ -42,7 +38,23 @@ pub(crate) struct Set {
 #[derive(Default)]
 struct Remote {
     queue: SharedQueue,
-    waker: AtomicWaker,
+    /// The set registers it and then looks at the queue. A waker pushes and then takes it. The lock
+    /// orders the two, so one of them sees the other.
+    waker: Mutex<Option<Waker>>,
+}
+
+impl Remote {
+    /// Cloning and dropping a waker are user code, so both are done outside the lock.
+    fn register(&self, waker: &Waker) {
+        if !(self.waker.lock().as_ref()).is_some_and(|known| known.will_wake(waker)) {
+            let waker = waker.clone();
+            let _replaced = self.waker.lock().replace(waker);
+        }
+    }
+
+    fn take_waker(&self) -> Option<Waker> {
+        self.waker.lock().take()
+    }
 }
 
 impl Schedule for Remote {
@@ -52,7 +64,7 @@ impl Schedule for Remote {
 
     fn schedule(self: Arc<Self>, task: Runnable) -> Option<Waker> {
         self.queue.extend([task]);
-        self.waker.take()
+        self.take_waker()
     }
 }
 
@@ -79,7 +91,7 @@ impl Set {
         main: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let _ = current::try_with(|host| self.check_in(host));
-        self.remote.waker.register(cx.waker());
+        self.remote.register(cx.waker());
         let turn = || {
             let result = main(cx);
             if result.is_pending() {
@@ -92,7 +104,7 @@ impl Set {
             // The registered waker, too: after `main` is ready, another future may be driving.
             match result {
                 Poll::Pending => cx.waker().wake_by_ref(),
-                Poll::Ready(_) => self.remote.waker.wake(),
+                Poll::Ready(_) => self.remote.take_waker().into_iter().for_each(Waker::wake),
             }
         }
         result
@@ -106,7 +118,7 @@ impl Set {
     /// Drops every task.
     pub(crate) fn shut_down(&self) {
         self.closed.set(true);
-        unwind::contain(|| drop(self.remote.waker.take()));
+        unwind::contain(|| drop(self.remote.take_waker()));
         let shut_down = || self.queue.shut_down(&self.shared_parts());
         // As on tokio, the tasks' destructors may block unless async code drops the set.
         if coop::is_limited() {
@@ -153,7 +165,7 @@ impl Set {
             let offer = |queue: Option<&LocalQueue>| LocalQueue::offer(queue, home, task);
             if let Some(task) = with_local(&QUEUE, |slot| slot.with(offer)) {
                 self.queue.push(task);
-                self.remote.waker.wake();
+                self.remote.take_waker().into_iter().for_each(Waker::wake);
             }
         }
         handle

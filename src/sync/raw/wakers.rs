@@ -3,12 +3,33 @@
 use std::iter;
 use std::task::Waker;
 
-use smallvec::SmallVec;
-
 /// Wakers collected under a lock. A single one, the usual case, costs no more than an `Option`.
 pub(crate) struct WakeList {
     first: Option<Waker>,
-    rest: Option<SmallVec<[Waker; 32]>>,
+    rest: Option<Batch>,
+}
+
+/// The first 32 need no allocation.
+#[derive(Default)]
+struct Batch {
+    len: usize,
+    inline: [Option<Waker>; 32],
+    spilled: Vec<Waker>,
+}
+
+impl Batch {
+    fn push(&mut self, waker: Waker) {
+        match self.inline.get_mut(self.len) {
+            Some(slot) => *slot = Some(waker),
+            None => self.spilled.push(waker),
+        }
+        self.len += 1;
+    }
+
+    fn drain(&mut self) -> impl Iterator<Item = Waker> {
+        self.len = 0;
+        (self.inline.iter_mut().map_while(Option::take)).chain(self.spilled.drain(..))
+    }
 }
 
 impl WakeList {
@@ -36,7 +57,7 @@ impl WakeList {
             (None, _) => {}
             (Some(only), None) => only.wake(),
             (Some(first), Some(rest)) => {
-                unstall_primitives::wake_all(iter::once(first).chain(rest.drain(..)))
+                unstall_primitives::wake_all(iter::once(first).chain(rest.drain()))
             }
         }
     }

@@ -187,7 +187,7 @@ struct Monitor {
     buffer: EventBuffer,
     /// The count of I/O and timer wake-ups, and when it last moved.
     wakeups: (u64, Option<Instant>),
-    chaos: Option<fastrand::Rng>,
+    chaos: Option<unstall_primitives::Rng>,
     upkeep: (Timekeeper, scheduler::Scheduler),
     shutdown: Progress,
 }
@@ -198,7 +198,7 @@ impl Monitor {
         let chaos = config
             .chaos
             .filter(|_| config.handoff)
-            .map(fastrand::Rng::with_seed);
+            .map(unstall_primitives::Rng::with_seed);
         Self {
             upkeep: (Timekeeper::default(), scheduler.handle()),
             scheduler,
@@ -250,7 +250,7 @@ impl Monitor {
                 .config
                 .max_blocked_threads
                 .min(4 * scheduler.procs.count());
-            if random.u8(..4) != 0 && scheduler.aside.count(Allowance::Blocked) < cap {
+            if random.below(4) != 0 && scheduler.aside.count(Allowance::Blocked) < cap {
                 scheduler.evict(remote, Allowance::Blocked, || true);
             }
         }

@@ -60,7 +60,7 @@ pub(super) struct Core {
     pub(super) on_standby: bool,
     pub(super) spinner: Spinner,
     pub(super) manners: Manners,
-    pub(super) random: fastrand::Rng,
+    pub(super) random: unstall_primitives::Rng,
     /// Chaos mode: scheduling choices are made at random.
     pub(super) shuffles: bool,
 }
@@ -194,7 +194,9 @@ impl Procs {
             on_standby: false,
             spinner: Spinner::default(),
             manners: Manners::default(),
-            random: fastrand::Rng::with_seed(chaos.unwrap_or(0).wrapping_add(index as u64)),
+            random: unstall_primitives::Rng::with_seed(
+                chaos.unwrap_or(0).wrapping_add(index as u64),
+            ),
             shuffles: chaos.is_some(),
         })
     }

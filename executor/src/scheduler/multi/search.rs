@@ -57,9 +57,9 @@ impl Worker {
             return None;
         }
         if core.shuffles {
-            core.until_events = core.random.u32(1..=interval.min(4));
-            core.until_global = core.random.u32(1..=8);
-            core.next_streak = core.random.u32(..=2 * MAX_NEXT_STREAK);
+            core.until_events = 1 + core.random.below(interval.min(4));
+            core.until_global = 1 + core.random.below(8);
+            core.next_streak = core.random.below(2 * MAX_NEXT_STREAK + 1);
         }
         if core.proc.status.share_wanted.load(Relaxed) {
             self.share(core);
@@ -196,7 +196,7 @@ impl Worker {
 
     fn steal(&self, core: &mut Core) -> Option<Found> {
         let procs = self.scheduler.procs.iter();
-        let first = core.random.usize(..self.scheduler.procs.created());
+        let first = core.random.below(self.scheduler.procs.created() as u32) as usize;
         let mut found = None;
         for victim in procs.clone().skip(first).chain(procs.take(first)) {
             if victim.index == core.proc.index || victim.stealer.is_empty() {
