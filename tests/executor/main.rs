@@ -5,6 +5,8 @@ mod budget;
 mod clean_up;
 mod fairness;
 mod handoff;
+mod hooks;
+mod layers;
 mod local;
 mod metrics;
 mod reentry;
