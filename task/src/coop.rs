@@ -15,41 +15,80 @@ const FULL: i32 = 128;
 const UNLIMITED: i32 = i32::MAX;
 /// A task that ignores this many refusals is running another executor inside its poll, and would
 /// spin for ever unless it got its budget back.
-const PATIENCE: i32 = 1024;
+const MAX_REFUSALS: i32 = 1024;
 
-/// Operations left if positive, otherwise refusals so far.
-pub(crate) struct Budget(Cell<i32>);
+/// How many yields may end within the poll that began them, as they must if it polls them by hand.
+const SHORT_YIELDS: u32 = 4;
+
+pub(crate) struct Budget {
+    /// Operations left if positive, otherwise refusals so far.
+    left: Cell<i32>,
+    /// Polls that this thread has begun.
+    polls: Cell<u64>,
+    /// How often this poll has come back to a yield that it began.
+    repolled_yields: Cell<u32>,
+}
 
 impl Budget {
     pub(crate) const fn new() -> Self {
-        Self(Cell::new(UNLIMITED))
+        Self {
+            left: Cell::new(UNLIMITED),
+            polls: Cell::new(0),
+            repolled_yields: Cell::new(0),
+        }
+    }
+
+    /// Tells the running poll from others. A collision between threads costs one more yield.
+    #[inline(always)]
+    fn poll_id(&self) -> u64 {
+        let thread = std::ptr::from_ref(self).addr() as u64;
+        self.polls.get().wrapping_add(thread << 16)
+    }
+
+    /// Whether a yield that is polled again before its task has yielded must stay pending.
+    ///
+    /// `FuturesUnordered` polls a woken future again at once, so a loop over it might never yield.
+    /// tokio prevents that by holding the wake back until the poll ends, which hangs an executor
+    /// that runs inside the poll. Here that executor only spins until the limit.
+    #[cold]
+    fn prolongs_yield(&self) -> bool {
+        let before = self.repolled_yields.get();
+        self.repolled_yields.set(before.saturating_add(1));
+        self.left.get() != UNLIMITED && (SHORT_YIELDS..MAX_REFUSALS as u32).contains(&before)
     }
 
     #[inline(always)]
     fn scoped<R>(&self, budget: i32, f: impl FnOnce() -> R) -> R {
-        let outer = self.0.replace(budget);
-        let _restore = OnDrop(|| self.0.set(outer));
+        let outer = self.left.replace(budget);
+        let _restore = OnDrop(|| self.left.set(outer));
         f()
     }
 
     #[cold]
     fn refuse(&self, cx: &mut Context<'_>) {
-        let refusals = self.0.get().min(0) - 1;
-        self.0
-            .set(if refusals < -PATIENCE { FULL } else { refusals });
+        let refusals = self.left.get().min(0) - 1;
+        self.left.set(if refusals < -MAX_REFUSALS {
+            FULL
+        } else {
+            refusals
+        });
         cx.waker().wake_by_ref();
     }
 }
 
 #[inline(always)]
 fn may_proceed(thread: &ThreadContext) -> bool {
-    thread.budget.0.get() > 0
+    thread.budget.left.get() > 0
 }
 
 /// Runs one poll with a full budget.
 #[inline(always)]
 pub fn with_budget<R>(f: impl FnOnce() -> R) -> R {
-    context::with(|thread| thread.budget.scoped(FULL, f))
+    context::with(|ThreadContext { budget, .. }| {
+        budget.polls.set(budget.polls.get().wrapping_add(1));
+        budget.repolled_yields.set(0);
+        budget.scoped(FULL, f)
+    })
 }
 
 /// Runs `f` with no limit, and then puts the budget back as it was.
@@ -60,7 +99,7 @@ pub fn without_budget<R>(f: impl FnOnce() -> R) -> R {
 
 /// Whether this is async code, and not a blocking job or a plain thread.
 pub fn is_limited() -> bool {
-    context::with(|thread| thread.budget.0.get() != UNLIMITED)
+    context::with(|thread| thread.budget.left.get() != UNLIMITED)
 }
 
 /// Whether the running task may complete another operation before it yields.
@@ -87,7 +126,7 @@ pub fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 #[inline]
 pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
     poll_budget_available(cx).map(|()| {
-        let before = context::with(|thread| thread.budget.0.get());
+        let before = context::with(|thread| thread.budget.left.get());
         spend();
         RestoreOnPending(Cell::new(before), PhantomData)
     })
@@ -97,9 +136,9 @@ pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
 #[inline]
 pub fn spend() {
     context::with(|thread| {
-        let left = thread.budget.0.get();
+        let left = thread.budget.left.get();
         if left != UNLIMITED {
-            thread.budget.0.set(left - 1);
+            thread.budget.left.set(left - 1);
         }
     });
 }
@@ -121,7 +160,7 @@ impl Drop for RestoreOnPending {
     #[inline]
     fn drop(&mut self) {
         if self.0.get() != UNLIMITED {
-            context::with(|thread| thread.budget.0.set(self.0.get()));
+            context::with(|thread| thread.budget.left.set(self.0.get()));
         }
     }
 }
@@ -129,9 +168,13 @@ impl Drop for RestoreOnPending {
 /// Sends the running task to the back of its queue, so that others get a turn.
 #[inline]
 pub async fn yield_now() {
-    let mut yielded = false;
+    let mut begun_in = None;
     std::future::poll_fn(move |cx| {
-        if std::mem::replace(&mut yielded, true) {
+        let has_yielded = context::with(|ThreadContext { budget, .. }| {
+            let poll = budget.poll_id();
+            (begun_in.replace(poll)).is_some_and(|begun| begun != poll || !budget.prolongs_yield())
+        });
+        if has_yielded {
             return Poll::Ready(());
         }
         unstall_primitives::unwind::contain(|| cx.waker().wake_by_ref());

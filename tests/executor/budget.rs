@@ -51,3 +51,12 @@ fn an_uncontended_mutex_under_buffer_unordered_does_not_deadlock() {
     });
     done.wait_for(1);
 }
+
+#[test]
+fn an_executor_inside_a_poll_gets_past_any_number_of_yields() {
+    for executor in every_kind() {
+        let yields = || futures::stream::iter(0..5000).then(|_| unstall::task::yield_now());
+        let task = executor.spawn(async move { futures::executor::block_on(yields().count()) });
+        assert_eq!(executor.block_on(task).unwrap(), 5000);
+    }
+}

@@ -1,4 +1,4 @@
-//! Pumping bytes from readers to writers.
+//! Copying bytes from readers to writers.
 
 use std::future::poll_fn;
 use std::io;
@@ -47,8 +47,8 @@ where
     R: AsyncRead + Unpin + ?Sized,
     W: AsyncWrite + Unpin + ?Sized,
 {
-    let (mut pump, mut buffer) = (Pump::default(), Buffer::elastic());
-    poll_fn(|cx| pump.poll(cx, &mut (&mut buffer, &mut *reader), writer)).await
+    let (mut state, mut buffer) = (CopyState::default(), CopyBuffer::adaptive());
+    poll_fn(|cx| state.poll(cx, &mut (&mut buffer, &mut *reader), writer)).await
 }
 
 /// Like [`copy`], but writes straight from the reader's own buffer.
@@ -75,8 +75,8 @@ where
     R: AsyncBufRead + Unpin + ?Sized,
     W: AsyncWrite + Unpin + ?Sized,
 {
-    let mut pump = Pump::default();
-    poll_fn(|cx| pump.poll(cx, &mut Pin::new(&mut *reader), writer)).await
+    let mut state = CopyState::default();
+    poll_fn(|cx| state.poll(cx, &mut Pin::new(&mut *reader), writer)).await
 }
 
 /// Runs a [`copy`] each way, and yields the number of bytes sent from `a` to `b` and from `b` to
@@ -114,7 +114,7 @@ where
     A: AsyncRead + AsyncWrite + Unpin + ?Sized,
     B: AsyncRead + AsyncWrite + Unpin + ?Sized,
 {
-    relay(a, b, Buffer::elastic(), Buffer::elastic()).await
+    relay(a, b, CopyBuffer::adaptive(), CopyBuffer::adaptive()).await
 }
 
 /// Like [`copy_bidirectional`], with buffers of exactly the given sizes.
@@ -132,23 +132,23 @@ where
     A: AsyncRead + AsyncWrite + Unpin + ?Sized,
     B: AsyncRead + AsyncWrite + Unpin + ?Sized,
 {
-    let outward = Buffer::fixed("a_to_b_buf_size", a_to_b_buf_size);
-    let back = Buffer::fixed("b_to_a_buf_size", b_to_a_buf_size);
+    let outward = CopyBuffer::fixed("a_to_b_buf_size", a_to_b_buf_size);
+    let back = CopyBuffer::fixed("b_to_a_buf_size", b_to_a_buf_size);
     relay(a, b, outward, back).await
 }
 
 fn relay<A, B>(
     a: &mut A,
     b: &mut B,
-    outward: Buffer,
-    back: Buffer,
+    outward: CopyBuffer,
+    back: CopyBuffer,
 ) -> impl Future<Output = io::Result<(u64, u64)>>
 where
     A: AsyncRead + AsyncWrite + Unpin + ?Sized,
     B: AsyncRead + AsyncWrite + Unpin + ?Sized,
 {
-    let mut outward = Direction::Copying(Pump::default(), outward);
-    let mut back = Direction::Copying(Pump::default(), back);
+    let mut outward = Transfer::Copying(CopyState::default(), outward);
+    let mut back = Transfer::Copying(CopyState::default(), back);
     let mut back_first = true;
     poll_fn(move |cx| {
         // Taking turns keeps a busy direction from using up the whole budget every time.
@@ -164,13 +164,13 @@ where
 }
 
 /// One direction of a relay.
-enum Direction {
-    Copying(Pump, Buffer),
+enum Transfer {
+    Copying(CopyState, CopyBuffer),
     Closing(u64),
     Closed(u64),
 }
 
-impl Direction {
+impl Transfer {
     fn poll<R: AsyncRead + Unpin + ?Sized, W: AsyncWrite + Unpin + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
@@ -179,8 +179,8 @@ impl Direction {
     ) -> Poll<io::Result<u64>> {
         loop {
             *self = match self {
-                Self::Copying(pump, buffer) => {
-                    Self::Closing(ready!(pump.poll(cx, &mut (buffer, &mut *reader), writer))?)
+                Self::Copying(state, buffer) => {
+                    Self::Closing(ready!(state.poll(cx, &mut (buffer, &mut *reader), writer))?)
                 }
                 Self::Closing(total) => {
                     ready!(Pin::new(&mut *writer).poll_shutdown(cx))?;
@@ -194,30 +194,33 @@ impl Direction {
 
 /// The state of one copy.
 #[derive(Default)]
-struct Pump {
+struct CopyState {
     total: u64,
     unflushed: bool,
     /// A terminal can yield more after its end, so the reader is not asked again.
     ended: bool,
-    /// Whether either stream has ever been pending, and so is more than memory.
+    /// Whether either stream has ever been pending, and so is not just a buffer in memory.
     has_waited: bool,
 }
 
-impl Pump {
+impl CopyState {
     fn poll<W: AsyncWrite + Unpin + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
-        source: &mut impl Source,
+        source: &mut impl ByteSource,
         writer: &mut W,
     ) -> Poll<io::Result<u64>> {
         let mut writer = Pin::new(writer);
+        // As in tokio, each poll that makes progress costs one unit, however much it copies.
+        let budget = ready!(coop::poll_proceed(cx));
         while !self.ended {
-            // Streams in memory spend no budget themselves, and may never end.
-            ready!(coop::poll_budget_available(cx));
             let polled = source.poll_bytes(cx, self.has_waited);
             self.has_waited |= polled.is_pending();
-            if polled.is_pending() && self.unflushed {
+            if polled.is_ready() {
+                budget.made_progress();
+            } else if self.unflushed {
                 ready!(writer.as_mut().poll_flush(cx))?;
+                budget.made_progress();
                 self.unflushed = false;
             }
             let bytes = or_retry!(polled);
@@ -231,19 +234,20 @@ impl Pump {
                 self.total += count as u64;
                 self.unflushed = true;
             }
-            ready!(coop::poll_proceed(cx)).made_progress();
         }
-        writer.poll_flush(cx).map_ok(|()| self.total)
+        ready!(writer.poll_flush(cx))?;
+        budget.made_progress();
+        Poll::Ready(Ok(self.total))
     }
 }
 
-/// Where a pump gets its bytes: `AsyncBufRead` without the reading.
-trait Source {
+/// Where a copy gets its bytes: `AsyncBufRead` without the reading.
+trait ByteSource {
     fn poll_bytes(&mut self, cx: &mut Context<'_>, may_resize: bool) -> Poll<io::Result<&[u8]>>;
     fn discard(&mut self, count: usize);
 }
 
-impl<R: AsyncBufRead + ?Sized> Source for Pin<&mut R> {
+impl<R: AsyncBufRead + ?Sized> ByteSource for Pin<&mut R> {
     fn poll_bytes(&mut self, cx: &mut Context<'_>, _: bool) -> Poll<io::Result<&[u8]>> {
         self.as_mut().poll_fill_buf(cx)
     }
@@ -253,7 +257,7 @@ impl<R: AsyncBufRead + ?Sized> Source for Pin<&mut R> {
     }
 }
 
-impl<R: AsyncRead + Unpin + ?Sized> Source for (&mut Buffer, &mut R) {
+impl<R: AsyncRead + Unpin + ?Sized> ByteSource for (&mut CopyBuffer, &mut R) {
     fn poll_bytes(&mut self, cx: &mut Context<'_>, may_resize: bool) -> Poll<io::Result<&[u8]>> {
         let (buffer, reader) = self;
         if may_resize {
@@ -267,22 +271,22 @@ impl<R: AsyncRead + Unpin + ?Sized> Source for (&mut Buffer, &mut R) {
     }
 }
 
-struct Buffer {
+struct CopyBuffer {
     window: Window,
-    elastic: bool,
+    adaptive: bool,
     /// How many reads in a row have suggested the other size.
-    misfits: u8,
+    wrong_size_reads: u8,
 }
 
-impl Buffer {
+impl CopyBuffer {
     /// The size changes after this many reads in a row have suggested the other one.
-    const PATIENCE: u8 = 4;
+    const RESIZE_AFTER: u8 = 4;
 
-    fn elastic() -> Self {
+    fn adaptive() -> Self {
         Self {
             window: Window::new(DEFAULT_CAPACITY),
-            elastic: true,
-            misfits: 0,
+            adaptive: true,
+            wrong_size_reads: 0,
         }
     }
 
@@ -290,14 +294,14 @@ impl Buffer {
         assert!(capacity > 0, "`{argument}` must be greater than 0");
         Self {
             window: Window::new(capacity),
-            elastic: false,
-            misfits: 0,
+            adaptive: false,
+            wrong_size_reads: 0,
         }
     }
 
     /// Between reads, moves to the size that the recent ones call for.
     fn adapt(&mut self) {
-        if !self.elastic || !self.window.is_empty() {
+        if !self.adaptive || !self.window.is_empty() {
             return;
         }
         let wanted = match self.window.take_last_read() {
@@ -306,9 +310,9 @@ impl Buffer {
             _ => DEFAULT_CAPACITY,
         };
         let fits = wanted == self.window.capacity();
-        self.misfits = if fits { 0 } else { self.misfits + 1 };
-        if self.misfits == Self::PATIENCE {
-            (self.window, self.misfits) = (Window::new(wanted), 0);
+        self.wrong_size_reads = if fits { 0 } else { self.wrong_size_reads + 1 };
+        if self.wrong_size_reads == Self::RESIZE_AFTER {
+            (self.window, self.wrong_size_reads) = (Window::new(wanted), 0);
         }
     }
 }

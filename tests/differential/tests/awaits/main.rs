@@ -19,6 +19,8 @@ same_on_both! {
     a_timeout_does_not_fire_in_the_poll_that_used_up_its_time,
     a_loop_that_overruns_its_frames_lets_a_socket_be_served,
     a_loop_that_keeps_remaking_its_timer_ends,
+    a_loop_that_yields_inside_a_combinator_lets_others_run,
+    a_yield_that_is_polled_by_hand_is_pending_once,
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use futures::FutureExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::Builder;
 use tokio::sync::{Barrier, Mutex, Notify, OnceCell, RwLock, Semaphore, SetOnce};
@@ -117,7 +119,53 @@ pub async fn budget_spent_by_each_operation() -> Vec<(&'static str, bool, usize,
     probe!({} => tokio::io::empty().read_u8());
     probe!({} => tokio::io::repeat(1).read_u8());
     probe!({} => tokio::io::sink().write_u8(1));
+    probe!(let long = vec![0; 2 << 20] => tokio::io::copy(&mut &long[..], &mut Vec::new()));
+    probe!({} => tokio::io::copy(&mut &b""[..], &mut Vec::new()));
+    probe!({} => tokio::io::copy_buf(&mut &b"x"[..], &mut Vec::new()));
+    probe!(let (mut a, _b) = tokio::io::duplex(8) => tokio::io::copy(&mut a, &mut Vec::new()));
     found
+}
+
+/// For each loop: whether a task, a timer and a socket all had a turn within a few rounds of it.
+pub async fn a_loop_that_yields_inside_a_combinator_lets_others_run() -> Vec<bool> {
+    async fn lets_others_run<F: Future>(rounds: usize, round: impl Fn() -> F) -> bool {
+        let (mut near, mut far) = tokio::net::UnixStream::pair().unwrap();
+        let other = tokio::spawn(async move {
+            sleep(MILLI).await;
+            near.write_u8(1).await.unwrap();
+            far.read_u8().await.unwrap();
+        });
+        yield_now().await;
+        work();
+        for _ in 0..rounds {
+            round().await;
+        }
+        other.is_finished()
+    }
+    async fn yields_if_first(index: usize) {
+        if index == 0 {
+            yield_now().await;
+        }
+    }
+    async fn spends_if_first(index: usize) {
+        if index == 0 {
+            coop::consume_budget().await;
+        }
+    }
+    let unordered = |len| FuturesUnordered::from_iter((0..len).map(yields_if_first)).count();
+    vec![
+        lets_others_run(50, || unordered(1)).await,
+        lets_others_run(50, || unordered(2)).await,
+        lets_others_run(50, || join_all((0..2).map(yields_if_first))).await,
+        // Past 30 futures, `join_all` gives each a waker of its own.
+        lets_others_run(50, || join_all((0..40).map(yields_if_first))).await,
+        lets_others_run(1000, || join_all((0..40).map(spends_if_first))).await,
+    ]
+}
+
+pub async fn a_yield_that_is_polled_by_hand_is_pending_once() -> [bool; 2] {
+    let mut yielding = pin!(yield_now());
+    [is_ready(&mut yielding), is_ready(&mut yielding)]
 }
 
 pub async fn a_deadline_that_passes_during_the_poll_is_pending() -> Vec<bool> {
