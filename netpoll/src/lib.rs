@@ -4,14 +4,14 @@ mod poller;
 mod ready;
 mod slot;
 mod source;
+mod subscription;
 mod sys;
 mod table;
 mod timer;
-mod watch;
 
 pub use poller::{Events, Poller, Signals, Standby};
 pub use ready::{Interest, Ready};
-pub use slot::{Direction, Readiness, Snapshot};
+pub use slot::{Direction, Readiness, ReadyEvent};
 pub use source::{Source, is_shutdown_error, shutdown_error};
 pub use sys::reserve_descriptors;
 pub use timer::{

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io};
 
-use crate::slot::{Direction, Readiness, Slot, Snapshot};
-use crate::table::Lease;
-use crate::watch::Watch;
+use crate::slot::{Direction, Readiness, ReadyEvent, Slot};
+use crate::subscription::Subscription;
+use crate::table::SlotRef;
 use crate::{Interest, Poller, Ready};
 
-/// This many wasted wake-ups cost more than the two syscalls that suspend and resume a watch.
+/// This many wasted wake-ups cost more than the two syscalls that suspend and resume a direction.
 const NOISY: u64 = 4;
 
 /// The readiness of one descriptor. It does not own the descriptor, and must be dropped before that
 /// is closed: closing ends the kernel's reports only if there is no duplicate anywhere.
 pub struct Source {
     poller: Arc<Poller>,
-    lease: Lease,
-    watch: Watch,
+    slot_ref: SlotRef,
+    subscription: Subscription,
     fd: RawFd,
 }
 
@@ -36,12 +36,12 @@ impl Source {
         interest: Interest,
         assumed: Ready,
     ) -> io::Result<Source> {
-        let watch = Watch::new(interest, assumed & Ready::WRITABLE);
-        let lease = poller.register(fd, watch.interest(), assumed)?;
+        let subscription = Subscription::new(interest, assumed & Ready::WRITABLE);
+        let slot_ref = poller.register(fd, subscription.interest(), assumed)?;
         Ok(Source {
             poller,
-            lease,
-            watch,
+            slot_ref,
+            subscription,
             fd,
         })
     }
@@ -51,18 +51,19 @@ impl Source {
     ///
     /// A peer's half-close is not reported while reading is suspended. Errors and hang-ups are.
     pub fn suspend(&self, direction: Direction, wakers: &mut Vec<Waker>) -> io::Result<()> {
-        let slot = (self.slot(), self.lease.token());
-        self.watch.suspend(direction, slot, wakers, |interest| {
-            self.tell_kernel(interest)
-        })
+        let slot = (self.slot(), self.slot_ref.token());
+        self.subscription
+            .suspend(direction, slot, wakers, |interest| {
+                self.tell_kernel(interest)
+            })
     }
 
-    /// Whether events keep coming although nobody has run out of things to read, so that it pays
+    /// Whether events keep coming although no read has returned `WouldBlock`, so that it pays
     /// to [`suspend`](Self::suspend) reading.
     #[inline]
-    pub fn is_noisy(&self, seen: Snapshot) -> bool {
+    pub fn is_noisy(&self, seen: ReadyEvent) -> bool {
         seen.ready().meets(Ready::READABLE)
-            && !self.watch.is_suspended(Direction::Read)
+            && !self.subscription.is_suspended(Direction::Read)
             && self.slot().events_since_clear(seen) > NOISY
     }
 
@@ -75,7 +76,7 @@ impl Source {
     /// The part of the present readiness that `interest` covers. It may be empty, which after
     /// shutdown is an error, since no event will change it.
     #[inline]
-    pub fn snapshot(&self, interest: Interest) -> io::Result<Snapshot> {
+    pub fn snapshot(&self, interest: Interest) -> io::Result<ReadyEvent> {
         let snapshot = self.slot().snapshot(interest);
         if snapshot.ready().is_empty() {
             unless_shut_down(snapshot)
@@ -90,7 +91,7 @@ impl Source {
         &self,
         cx: &mut Context<'_>,
         direction: Direction,
-    ) -> Poll<io::Result<Snapshot>> {
+    ) -> Poll<io::Result<ReadyEvent>> {
         self.slot()
             .poll_ready(direction, cx.waker())
             .map(unless_shut_down)
@@ -105,14 +106,14 @@ impl Source {
     /// Watches the suspended directions in `used` again. Clearing does this by itself, but cannot
     /// report a failure, and then withdraws nothing.
     #[inline]
-    pub fn resume(&self, used: Snapshot) -> io::Result<()> {
-        self.watch
+    pub fn resume(&self, used: ReadyEvent) -> io::Result<()> {
+        self.subscription
             .resume(used, |interest| self.tell_kernel(interest))
     }
 
     /// Withdraws the readiness in `used`, unless a newer event has come. Closed states stay.
     #[inline]
-    pub fn clear(&self, used: Snapshot) {
+    pub fn clear(&self, used: ReadyEvent) {
         self.refute(used.without(Ready::READ_CLOSED | Ready::WRITE_CLOSED));
     }
 
@@ -120,28 +121,28 @@ impl Source {
     /// block. That also disproves a closed state, as when a FIFO has found a new writer or a
     /// datagram socket's error has been collected. Keeping it would make the caller spin.
     #[inline]
-    pub fn refute(&self, used: Snapshot) {
+    pub fn refute(&self, used: ReadyEvent) {
         if self.resume(used).is_ok() {
             self.slot().clear(used);
         }
     }
 
     fn tell_kernel(&self, interest: Interest) -> io::Result<()> {
-        self.poller.reregister(self.fd, &self.lease, interest)
+        self.poller.reregister(self.fd, &self.slot_ref, interest)
     }
 
     #[inline]
     fn slot(&self) -> &Slot {
-        // SAFETY: `poller` keeps the table alive, and only `drop` releases the lease.
-        unsafe { self.lease.slot() }
+        // SAFETY: `poller` keeps the table alive, and only `drop` releases the `SlotRef`.
+        unsafe { self.slot_ref.slot() }
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
         self.poller.deregister(self.fd);
-        // SAFETY: the lease came from this poller, and this is its last use.
-        unsafe { self.poller.release(&self.lease) };
+        // SAFETY: the `SlotRef` came from this poller, and this is its last use.
+        unsafe { self.poller.release(&self.slot_ref) };
     }
 }
 
@@ -173,7 +174,7 @@ pub fn is_shutdown_error(error: &io::Error) -> bool {
 }
 
 #[inline]
-pub(crate) fn unless_shut_down(snapshot: Snapshot) -> io::Result<Snapshot> {
+pub(crate) fn unless_shut_down(snapshot: ReadyEvent) -> io::Result<ReadyEvent> {
     if snapshot.is_shut_down() {
         Err(shutdown_error())
     } else {

@@ -165,7 +165,7 @@ impl Selector {
             .expect("the standby's epoll descriptor is unusable");
     }
 
-    /// Returns whether this set is shown and has events. It collects none of them.
+    /// Returns whether the standby listens to this set and it has events. It collects none of them.
     pub(crate) fn wait_as_standby(&self, timeout: Option<Duration>) -> bool {
         let standby = self.standby.get().expect("the standby was opened");
         let mut batch = [MaybeUninit::uninit(); 2];

@@ -1,8 +1,8 @@
 //! The poller's slots, and the tokens by which the kernel names them.
 //!
 //! A batch that one thread has collected can name a source that another has since closed. So a
-//! token is no pointer, but a slot's index and the generation of the source that leased it. A slot
-//! ignores events of any other generation, and a freed page ignores them all. Generations are
+//! token is no pointer, but a slot's index and the generation of the source that occupies it. A
+//! slot ignores events of any other generation, and a freed page ignores them all. Generations are
 //! counted for the whole table, which keeps them apart when a page is freed and made again.
 
 use std::io;
@@ -24,7 +24,7 @@ const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
 /// The last page is left out, because its tokens include the two that `sys` uses.
 const MAX_PAGES: usize = INDEX_MASK / PAGE_LEN;
 
-/// In an `Arc` because a `Box` would claim to be the only pointer to slots that are leased.
+/// In an `Arc` because a `Box` would claim to be the only pointer to slots that are in use.
 type Page = Arc<[Slot; PAGE_LEN]>;
 
 #[derive(Default)]
@@ -33,38 +33,38 @@ pub(crate) struct Table {
     pages: RwLock<Vec<Option<Page>>>,
     vacancies: Mutex<Vacancies>,
     /// Written with `vacancies` locked.
-    leased: AtomicUsize,
+    in_use: AtomicUsize,
 }
 
 #[derive(Default)]
 struct Vacancies {
-    /// Vacant slots of existing pages. The last is leased first, as it is likely to be cached.
+    /// Vacant slots of existing pages. The last is used first, as it is likely to be cached.
     indices: Vec<u32>,
     /// Holes in `Table::pages`.
     freed_pages: Vec<usize>,
     generation: usize,
 }
 
-/// The use of one slot, whose page stays until the lease is released or the table dropped.
+/// The use of one slot, whose page stays until the reference is released or the table dropped.
 #[derive(Debug)]
-pub(crate) struct Lease {
+pub(crate) struct SlotRef {
     slot: NonNull<Slot>,
     token: usize,
 }
 
-// SAFETY: a lease stands for a shared reference to a `Slot`, which is `Sync`.
-unsafe impl Send for Lease {}
+// SAFETY: a `SlotRef` stands for a shared reference to a `Slot`, which is `Sync`.
+unsafe impl Send for SlotRef {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Lease {}
+unsafe impl Sync for SlotRef {}
 
-impl Lease {
+impl SlotRef {
     pub(crate) fn token(&self) -> usize {
         self.token
     }
 
     /// # Safety
     ///
-    /// The table must be alive, and the lease not released, for as long as the result is used.
+    /// The table must be alive, and the `SlotRef` not released, for as long as the result is used.
     #[inline]
     pub(crate) unsafe fn slot(&self) -> &Slot {
         // SAFETY: `shrink` frees only pages whose slots are all vacant.
@@ -101,10 +101,10 @@ impl Table {
 
     #[inline]
     pub(crate) fn is_in_use(&self) -> bool {
-        self.leased.load(Relaxed) != 0
+        self.in_use.load(Relaxed) != 0
     }
 
-    pub(crate) fn lease(&self, assumed: Ready) -> io::Result<Lease> {
+    pub(crate) fn allocate(&self, assumed: Ready) -> io::Result<SlotRef> {
         let mut vacancies = self.vacancies();
         let index = loop {
             match vacancies.indices.pop() {
@@ -114,13 +114,13 @@ impl Table {
         };
         vacancies.generation = vacancies.generation.wrapping_add(1);
         let token = vacancies.generation << INDEX_BITS | index;
-        self.leased.store(self.leased.load(Relaxed) + 1, Relaxed);
+        self.in_use.store(self.in_use.load(Relaxed) + 1, Relaxed);
         drop(vacancies);
 
         let slots = self.slots();
         let slot = slots.get(index).expect("a vacant slot's page exists");
         slot.occupy(token, assumed);
-        Ok(Lease {
+        Ok(SlotRef {
             slot: slot.into(),
             token,
         })
@@ -128,18 +128,18 @@ impl Table {
 
     /// # Safety
     ///
-    /// `lease` must come from this table, and must not be used again.
-    pub(crate) unsafe fn release(&self, lease: &Lease) {
-        // SAFETY: the lease holds until its index is pushed below.
-        let wakers = unsafe { lease.slot() }.vacate();
+    /// `slot_ref` must come from this table, and must not be used again.
+    pub(crate) unsafe fn release(&self, slot_ref: &SlotRef) {
+        // SAFETY: the slot stays in use until its index is pushed below.
+        let wakers = unsafe { slot_ref.slot() }.vacate();
         let mut vacancies = self.vacancies();
-        vacancies.indices.push((lease.token & INDEX_MASK) as u32);
-        self.leased.store(self.leased.load(Relaxed) - 1, Relaxed);
+        vacancies.indices.push((slot_ref.token & INDEX_MASK) as u32);
+        self.in_use.store(self.in_use.load(Relaxed) - 1, Relaxed);
         drop(vacancies);
         drop(wakers);
     }
 
-    /// Frees some pages that have no source, and has the lowest slots leased next so that the
+    /// Frees some pages that have no source, and has the lowest slots used next so that the
     /// other pages can drain. True if more such pages are left.
     pub(crate) fn shrink(&self) -> bool {
         let mut vacancies = self.vacancies();

@@ -32,7 +32,7 @@ impl Spinner {
         self.promising
     }
 
-    /// Notes how long after going to sleep the waiter was called.
+    /// Notes how long after going to sleep the waiter was woken.
     pub fn slept(&mut self, gap: Duration) {
         if gap < LIMIT && USEFUL.load(Relaxed) {
             self.promising = self.doubt == 0;

@@ -13,7 +13,7 @@ use std::io;
 use std::ops::Deref;
 use std::os::fd::AsRawFd;
 
-pub(crate) use registration::{Registration, Verdict};
+pub(crate) use registration::{BlockedBy, Registration};
 pub(crate) use stream::{Stream, async_write};
 pub(crate) use sys::set_nonblocking;
 pub(crate) use unstall_netpoll::{Direction, Interest, Ready};
@@ -68,13 +68,13 @@ impl<T> Evented<T> {
     /// Runs a syscall of ours that reads, if it may succeed.
     #[inline]
     pub(crate) fn try_read<R>(&self, syscall: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
-        self.try_io(Interest::READABLE, Verdict::Kernel, || syscall(&self.io))
+        self.try_io(Interest::READABLE, BlockedBy::Kernel, || syscall(&self.io))
     }
 
     /// Runs a syscall of ours that writes, if it may succeed.
     #[inline]
     pub(crate) fn try_write<R>(&self, syscall: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
-        self.try_io(Interest::WRITABLE, Verdict::Kernel, || syscall(&self.io))
+        self.try_io(Interest::WRITABLE, BlockedBy::Kernel, || syscall(&self.io))
     }
 
     /// Repeats a syscall of ours that reads until it does not say `WouldBlock`.
@@ -83,7 +83,7 @@ impl<T> Evented<T> {
         &self,
         mut syscall: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.async_io(Interest::READABLE, Verdict::Kernel, move || {
+        self.async_io(Interest::READABLE, BlockedBy::Kernel, move || {
             syscall(&self.io)
         })
     }
@@ -94,7 +94,7 @@ impl<T> Evented<T> {
         &self,
         mut syscall: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        self.async_io(Interest::WRITABLE, Verdict::Kernel, move || {
+        self.async_io(Interest::WRITABLE, BlockedBy::Kernel, move || {
             syscall(&self.io)
         })
     }

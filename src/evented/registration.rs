@@ -6,13 +6,13 @@ use std::os::fd::RawFd;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
-use unstall_netpoll::{Direction, Interest, Readiness, Ready, Snapshot, Source};
+use unstall_netpoll::{Direction, Interest, Readiness, Ready, ReadyEvent, Source};
 
 use crate::bridge::coop;
 
 /// Who says that an operation would block.
 #[derive(Clone, Copy)]
-pub(crate) enum Verdict {
+pub(crate) enum BlockedBy {
     /// One of our own syscalls, which also proves that its direction is not closed.
     Kernel,
     /// A user's closure, which may say so for reasons of its own. Closed states stay.
@@ -23,7 +23,8 @@ pub(crate) enum Verdict {
 #[derive(Debug)]
 pub(crate) struct Registration {
     source: Source,
-    /// Whether to stop the events of a socket that is being read without ever running dry.
+    /// Whether to stop the events of a socket that is being read without ever returning
+    /// `WouldBlock`.
     pub(super) hush_when_noisy: bool,
 }
 
@@ -56,7 +57,7 @@ impl Registration {
         &self,
         cx: &mut Context<'_>,
         direction: Direction,
-    ) -> Poll<io::Result<Snapshot>> {
+    ) -> Poll<io::Result<ReadyEvent>> {
         let snapshot = ready!(self.source.poll_ready(cx, direction));
         spend(cx, snapshot)
     }
@@ -85,11 +86,11 @@ impl Registration {
         &self,
         cx: &mut Context<'_>,
         direction: Direction,
-        mut syscall: impl FnMut(Snapshot) -> io::Result<R>,
+        mut syscall: impl FnMut(ReadyEvent) -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
         loop {
             let snapshot = ready!(self.poll_ready(cx, direction))?;
-            if let Some(result) = self.settle(snapshot, Verdict::Kernel, syscall(snapshot)) {
+            if let Some(result) = self.settle(snapshot, BlockedBy::Kernel, syscall(snapshot)) {
                 return Poll::Ready(result);
             }
         }
@@ -99,7 +100,7 @@ impl Registration {
     pub(crate) async fn async_io<R>(
         &self,
         interest: Interest,
-        verdict: Verdict,
+        blocked_by: BlockedBy,
         mut operation: impl FnMut() -> io::Result<R>,
     ) -> io::Result<R> {
         let mut readiness = pin!(self.source.readiness(interest));
@@ -107,7 +108,7 @@ impl Registration {
             loop {
                 let snapshot = ready!(readiness.as_mut().poll(cx));
                 let snapshot = ready!(spend(cx, snapshot))?;
-                if let Some(result) = self.settle(snapshot, verdict, operation()) {
+                if let Some(result) = self.settle(snapshot, blocked_by, operation()) {
                     return Poll::Ready(result);
                 }
             }
@@ -120,14 +121,14 @@ impl Registration {
     pub(crate) fn try_io<R>(
         &self,
         interest: Interest,
-        verdict: Verdict,
+        blocked_by: BlockedBy,
         operation: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<R> {
         let snapshot = self.source.snapshot(interest)?;
         let result = if snapshot.ready().is_empty() {
             None
         } else {
-            self.settle(snapshot, verdict, operation())
+            self.settle(snapshot, blocked_by, operation())
         };
         result.unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into()))
     }
@@ -136,8 +137,8 @@ impl Registration {
     #[inline(always)]
     fn settle<R>(
         &self,
-        snapshot: Snapshot,
-        verdict: Verdict,
+        snapshot: ReadyEvent,
+        blocked_by: BlockedBy,
         result: io::Result<R>,
     ) -> Option<io::Result<R>> {
         if !result
@@ -152,9 +153,9 @@ impl Registration {
         if let Err(error) = self.source.resume(snapshot) {
             return Some(Err(error));
         }
-        match verdict {
-            Verdict::Kernel => self.source.refute(snapshot),
-            Verdict::User => self.source.clear(snapshot),
+        match blocked_by {
+            BlockedBy::Kernel => self.source.refute(snapshot),
+            BlockedBy::User => self.source.clear(snapshot),
         }
         None
     }

@@ -43,8 +43,8 @@ pub(crate) fn job_failed(_: JoinError) -> io::Error {
     io::Error::other("background task failed")
 }
 
-/// A yield that stands in for a trip to the pool, so that the caller's timeouts and neighbours get
-/// their turn even when the answer is at hand.
+/// A yield for a call that did not need the pool. Waiting for the pool would have let the caller's
+/// timeouts and other tasks run, and programs rely on that.
 #[derive(Debug, Default)]
 pub(crate) struct OwedYield(bool);
 
@@ -53,7 +53,7 @@ impl OwedYield {
         self.0 = owed;
     }
 
-    /// Yields once, if that is owed.
+    /// Yields once, if set.
     #[inline]
     pub(crate) fn poll_pay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if mem::take(&mut self.0) {

@@ -41,10 +41,10 @@ impl Buffer for ReadBuf<'_> {
 
 /// The next chunk of a [`bytes::BufMut`].
 #[cfg(feature = "io-util")]
-pub(super) struct Chunk<'a, B>(pub(super) &'a mut B);
+pub(super) struct BufMutChunk<'a, B>(pub(super) &'a mut B);
 
 #[cfg(feature = "io-util")]
-impl<B: bytes::BufMut> Buffer for Chunk<'_, B> {
+impl<B: bytes::BufMut> Buffer for BufMutChunk<'_, B> {
     #[inline]
     unsafe fn receive<T>(
         &mut self,

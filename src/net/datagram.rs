@@ -104,7 +104,7 @@ macro_rules! datagram_socket {
         impl $name {
             /// Like [`recv`](Self::recv), advancing `buf` past the datagram.
             pub async fn recv_buf<B: bytes::BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                let buf = &mut $crate::net::buffer::Chunk(buf);
+                let buf = &mut $crate::net::buffer::BufMutChunk(buf);
                 self.io
                     .async_read(|socket| recv::data(socket, buf, recv::Mode::Take))
                     .await
@@ -112,7 +112,7 @@ macro_rules! datagram_socket {
 
             /// Like [`try_recv`](Self::try_recv), advancing `buf` past the datagram.
             pub fn try_recv_buf<B: bytes::BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                let buf = &mut $crate::net::buffer::Chunk(buf);
+                let buf = &mut $crate::net::buffer::BufMutChunk(buf);
                 self.io
                     .try_read(|socket| recv::data(socket, buf, recv::Mode::Take))
             }
@@ -122,7 +122,7 @@ macro_rules! datagram_socket {
                 &self,
                 buf: &mut B,
             ) -> io::Result<(usize, $addr)> {
-                let buf = &mut $crate::net::buffer::Chunk(buf);
+                let buf = &mut $crate::net::buffer::BufMutChunk(buf);
                 self.io
                     .async_read(|socket| recv::data_from(socket, buf, recv::Mode::Take, $convert))
                     .await
@@ -133,7 +133,7 @@ macro_rules! datagram_socket {
                 &self,
                 buf: &mut B,
             ) -> io::Result<(usize, $addr)> {
-                let buf = &mut $crate::net::buffer::Chunk(buf);
+                let buf = &mut $crate::net::buffer::BufMutChunk(buf);
                 self.io
                     .try_read(|socket| recv::data_from(socket, buf, recv::Mode::Take, $convert))
             }

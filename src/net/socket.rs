@@ -233,13 +233,13 @@ macro_rules! duplex_methods {
         /// did, and `interest` should be just the one kind that the call needs. `f` must not use
         /// this type's own I/O methods.
         pub fn try_io<R>(&self, interest: $crate::io::Interest, f: impl FnOnce() -> std::io::Result<R>) -> std::io::Result<R> {
-            self.io.try_io(interest, $crate::evented::Verdict::User, f)
+            self.io.try_io(interest, $crate::evented::BlockedBy::User, f)
         }
 
         /// Like [`try_io`](Self::try_io), but waits for readiness and calls `f` again until it
         /// returns something other than `WouldBlock`.
         pub async fn async_io<R>(&self, interest: $crate::io::Interest, f: impl FnMut() -> std::io::Result<R>) -> std::io::Result<R> {
-            self.io.async_io(interest, $crate::evented::Verdict::User, f).await
+            self.io.async_io(interest, $crate::evented::BlockedBy::User, f).await
         }
     };
 }

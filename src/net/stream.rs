@@ -35,9 +35,9 @@ macro_rules! try_read_methods {
         /// Like [`try_read`](Self::try_read), advancing `buf` past what was read.
         #[cfg(feature = "io-util")]
         pub fn try_read_buf<B: bytes::BufMut>(&self, buf: &mut B) -> std::io::Result<usize> {
-            use $crate::net::buffer::{Chunk, recv};
+            use $crate::net::buffer::{BufMutChunk, recv};
             let $this = self;
-            $io.try_read(|stream| recv::stream(stream, &mut Chunk(buf)))
+            $io.try_read(|stream| recv::stream(stream, &mut BufMutChunk(buf)))
         }
     };
 }

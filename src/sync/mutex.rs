@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::raw::{Hold, Owner, Permits, Pool};
+use super::raw::{HasPermits, HeldPermits, PermitSource, Permits};
 use crate::bridge::wait;
 
 /// A lock that suspends the task instead of blocking its thread.
@@ -91,7 +91,7 @@ pub struct MutexGuard<'a, T: ?Sized> {
 /// ```
 #[clippy::has_significant_drop]
 pub struct OwnedMutexGuard<T: ?Sized> {
-    hold: Hold<Arc<Mutex<T>>>,
+    hold: HeldPermits<Arc<Mutex<T>>>,
     _lends: PhantomData<Box<T>>,
 }
 
@@ -114,7 +114,7 @@ pub struct OwnedMutexGuard<T: ?Sized> {
 #[clippy::has_significant_drop]
 #[must_use = "if unused the Mutex will immediately unlock"]
 pub struct MappedMutexGuard<'a, T: ?Sized> {
-    hold: Hold<&'a Permits>,
+    hold: HeldPermits<&'a Permits>,
     value: NonNull<T>,
     _lends: PhantomData<&'a mut T>,
 }
@@ -128,7 +128,7 @@ unsafe impl<T: ?Sized + Sync> Sync for MappedMutexGuard<'_, T> {}
 #[clippy::has_significant_drop]
 #[must_use = "if unused the Mutex will immediately unlock"]
 pub struct OwnedMappedMutexGuard<T: ?Sized, U: ?Sized = T> {
-    hold: Hold<Arc<Mutex<T>>>,
+    hold: HeldPermits<Arc<Mutex<T>>>,
     value: NonNull<U>,
     _invariant: PhantomData<*mut U>,
 }
@@ -181,7 +181,7 @@ impl<T: ?Sized> Mutex<T> {
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
         self.permits.take(1).await.expect("a lock is never closed");
         OwnedMutexGuard {
-            hold: Hold {
+            hold: HeldPermits {
                 owner: self,
                 count: 1,
             },
@@ -200,7 +200,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// [`Self::try_lock`] with a guard that borrows nothing.
     pub fn try_lock_owned(self: Arc<Self>) -> Result<OwnedMutexGuard<T>, TryLockError> {
-        let hold = Hold::try_new(self, 1).map_err(|_| TryLockError(()))?;
+        let hold = HeldPermits::try_new(self, 1).map_err(|_| TryLockError(()))?;
         Ok(OwnedMutexGuard {
             hold,
             _lends: PhantomData,
@@ -247,7 +247,7 @@ impl<T: ?Sized> Mutex<T> {
     }
 }
 
-impl<T: ?Sized> Owner for Mutex<T> {
+impl<T: ?Sized> HasPermits for Mutex<T> {
     fn permits(&self) -> &Permits {
         &self.permits
     }
@@ -313,7 +313,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     }
 
     fn narrow<U: ?Sized>(self, value: NonNull<U>) -> MappedMutexGuard<'a, U> {
-        let hold = Hold {
+        let hold = HeldPermits {
             owner: &self.mutex.permits,
             count: 1,
         };
@@ -421,7 +421,7 @@ impl<'a, T: ?Sized> MappedMutexGuard<'a, T> {
 }
 
 impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
-    fn new(value: NonNull<U>, hold: Hold<Arc<Mutex<T>>>) -> Self {
+    fn new(value: NonNull<U>, hold: HeldPermits<Arc<Mutex<T>>>) -> Self {
         Self {
             hold,
             value,

@@ -9,7 +9,7 @@ use std::fmt;
 use unstall_primitives::UnsafeCell;
 
 use super::TryAcquireError;
-use super::raw::{Hold, Permits};
+use super::raw::{HeldPermits, Permits};
 
 /// A value that is computed once, by whichever task needs it first.
 ///
@@ -77,7 +77,7 @@ impl<T> OnceCell<T> {
 
     /// Fills the cell, unless it is full or being filled.
     pub fn set(&self, value: T) -> Result<(), SetError<T>> {
-        match Hold::try_new(&self.gate, 1) {
+        match HeldPermits::try_new(&self.gate, 1) {
             Ok(right) => {
                 self.fill(right, value);
                 Ok(())
@@ -123,7 +123,7 @@ impl<T> OnceCell<T> {
         Fut: Future<Output = Result<T, E>>,
     {
         if !self.initialized() && self.gate.take(1).await.is_ok() {
-            let right = Hold {
+            let right = HeldPermits {
                 owner: &self.gate,
                 count: 1,
             };
@@ -138,7 +138,7 @@ impl<T> OnceCell<T> {
         std::mem::take(self).into_inner()
     }
 
-    fn fill(&self, right: Hold<&Permits>, value: T) {
+    fn fill(&self, right: HeldPermits<&Permits>, value: T) {
         std::mem::forget(right);
         // SAFETY: we have the only permit, and nobody reads before the gate closes.
         self.value.with_mut(|slot| unsafe { *slot = Some(value) });

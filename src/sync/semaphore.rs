@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::raw::{Hold, Owner, Permits, Pool};
+use super::raw::{HasPermits, HeldPermits, PermitSource, Permits};
 use crate::bridge::wait;
 
 /// A stock of permits that tasks borrow, to limit how many of them do something at once.
@@ -55,7 +55,7 @@ pub struct Semaphore {
 /// ```
 #[must_use]
 #[clippy::has_significant_drop]
-pub struct SemaphorePermit<'a>(Hold<&'a Semaphore>);
+pub struct SemaphorePermit<'a>(HeldPermits<&'a Semaphore>);
 
 /// Like [`SemaphorePermit`], but keeps its semaphore alive through an [`Arc`].
 ///
@@ -83,7 +83,7 @@ pub struct SemaphorePermit<'a>(Hold<&'a Semaphore>);
 /// ```
 #[must_use]
 #[clippy::has_significant_drop]
-pub struct OwnedSemaphorePermit(Hold<Arc<Semaphore>>);
+pub struct OwnedSemaphorePermit(HeldPermits<Arc<Semaphore>>);
 
 /// The semaphore was closed.
 #[derive(Debug)]
@@ -167,7 +167,7 @@ impl Semaphore {
     /// Cancelling loses only the place in the queue.
     pub async fn acquire(&self) -> Result<SemaphorePermit<'_>, AcquireError> {
         self.permits.take(1).await?;
-        Ok(SemaphorePermit(Hold {
+        Ok(SemaphorePermit(HeldPermits {
             owner: self,
             count: 1,
         }))
@@ -181,13 +181,13 @@ impl Semaphore {
     pub async fn acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, AcquireError> {
         let count = checked_request(n);
         self.permits.take(count).await?;
-        Ok(SemaphorePermit(Hold { owner: self, count }))
+        Ok(SemaphorePermit(HeldPermits { owner: self, count }))
     }
 
     /// [`Self::acquire`] with a permit that borrows nothing.
     pub async fn acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, AcquireError> {
         self.permits.take(1).await?;
-        Ok(OwnedSemaphorePermit(Hold {
+        Ok(OwnedSemaphorePermit(HeldPermits {
             owner: self,
             count: 1,
         }))
@@ -200,7 +200,7 @@ impl Semaphore {
     ) -> Result<OwnedSemaphorePermit, AcquireError> {
         let count = checked_request(n);
         self.permits.take(count).await?;
-        Ok(OwnedSemaphorePermit(Hold { owner: self, count }))
+        Ok(OwnedSemaphorePermit(HeldPermits { owner: self, count }))
     }
 
     /// Takes a permit if one is free.
@@ -225,7 +225,7 @@ impl Semaphore {
     /// Takes `n` permits if that many are free.
     #[inline]
     pub fn try_acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, TryAcquireError> {
-        Hold::try_new(self, checked_request(n)).map(SemaphorePermit)
+        HeldPermits::try_new(self, checked_request(n)).map(SemaphorePermit)
     }
 
     /// [`Self::try_acquire`] with a permit that borrows nothing.
@@ -240,7 +240,7 @@ impl Semaphore {
         self: Arc<Self>,
         n: u32,
     ) -> Result<OwnedSemaphorePermit, TryAcquireError> {
-        Hold::try_new(self, checked_request(n)).map(OwnedSemaphorePermit)
+        HeldPermits::try_new(self, checked_request(n)).map(OwnedSemaphorePermit)
     }
 
     /// [`Self::acquire`] for synchronous code.
@@ -319,7 +319,7 @@ fn checked_request(n: u32) -> usize {
     count
 }
 
-impl Owner for Semaphore {
+impl HasPermits for Semaphore {
     #[inline]
     fn permits(&self) -> &Permits {
         &self.permits
@@ -363,7 +363,7 @@ macro_rules! permit_methods {
             /// Moves `n` of the permits into a new value, if there are that many.
             pub fn split(&mut self, n: usize) -> Option<Self> {
                 self.0.count = self.0.count.checked_sub(n)?;
-                Some(Self(Hold { owner: Clone::clone(&self.0.owner), count: n }))
+                Some(Self(HeldPermits { owner: Clone::clone(&self.0.owner), count: n }))
             }
 
             /// How many permits this holds.

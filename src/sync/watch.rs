@@ -286,7 +286,7 @@ impl<T> Sender<T> {
         let mut wakes = WakeList::new();
         let mut changes = self.shared.changes.lock();
         changes.set(changes.state().plus(1));
-        changes.dismiss_all(&mut wakes);
+        changes.dequeue_all(&mut wakes);
         drop((changes, value));
         wakes.wake();
         true

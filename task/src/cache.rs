@@ -2,7 +2,7 @@
 //!
 //! Tasks are often freed in bulk, and by another thread than made them, which is the slow case of
 //! most allocators. Each thread keeps up to two batches of blocks for each size, and trades whole
-//! batches with a bounded depot.
+//! batches with a bounded shared cache, the *depot*.
 
 #[cfg(not(unstall_loom))]
 use std::alloc;

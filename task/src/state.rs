@@ -129,7 +129,7 @@ impl State {
     #[inline]
     pub(crate) fn complete(&self) -> Completed {
         let seen = self.update(|word| match word & (HANDLE | WAITER) {
-            // Nobody is left who could look.
+            // No handle or waker is left to read the word.
             _ if word < 2 * REF => None,
             HANDLE => Some((word | COMPLETE) - REF),
             _ => Some(word | COMPLETE),

@@ -19,11 +19,11 @@ pub(crate) trait Host: upkeep::Host {
 }
 
 /// A closure as a future that is ready at its first poll.
-pub(crate) struct Call<F>(pub(crate) Option<F>);
+pub(crate) struct BlockingTask<F>(pub(crate) Option<F>);
 
-impl<F> Unpin for Call<F> {}
+impl<F> Unpin for BlockingTask<F> {}
 
-impl<F: FnOnce() -> R, R> Future for Call<F> {
+impl<F: FnOnce() -> R, R> Future for BlockingTask<F> {
     type Output = R;
 
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {

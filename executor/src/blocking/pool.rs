@@ -4,16 +4,16 @@
 //! that they cannot keep jobs out.
 //!
 //! All work is queued, and a thread is added unless there is an idle one for each piece that may
-//! start. Each duty calls a sleeper at once. Jobs call them one after another, since the first often
-//! finishes all the short jobs in the time that it takes to wake a second. As many are called at once
-//! as are running jobs, so slow jobs double their threads at each step.
+//! start. Each duty wakes a sleeping thread at once. Jobs wake them one after another, since the
+//! first often finishes all the short jobs in the time that it takes to wake a second. As many are
+//! woken at once as are running jobs, so slow jobs double their threads at each step.
 //!
-//! While there is both work that may start and a sleeper, some thread has been called and has yet to
+//! While there is both work that may start and a sleeper, some thread has been woken and has yet to
 //! look at the queues. That holds because, under one lock, a thread sleeps only if there is no such
-//! work, and whoever queues work or takes some calls the next sleeper.
+//! work, and whoever queues work or takes some wakes the next sleeper.
 //!
 //! Work that lacks a thread sets `short_of_threads`. Whoever sets it starts the thread or wakes
-//! sysmon, which does not doze until it is clear.
+//! sysmon, which does not sleep indefinitely until it is clear.
 
 mod serve;
 mod state;
@@ -28,7 +28,7 @@ use unstall_task::Runnable;
 use super::{Duty, Host, Job};
 use crate::hooks::TaskMeta;
 use crate::threads::Need;
-use state::{State, call_sleepers};
+use state::{State, wake_sleepers};
 
 pub(crate) struct Pool {
     state: crossbeam_utils::CachePadded<Mutex<State>>,
@@ -63,7 +63,7 @@ impl Pool {
     pub(crate) fn submit(&self, host: &impl Host, job: Job) {
         let mut state = self.state.lock();
         if state.closed {
-            // Before the job, whose destructor is user code.
+            // Unlock before dropping the job, whose destructor is user code.
             return drop(state);
         }
         state.jobs.push_back(job);
@@ -78,7 +78,7 @@ impl Pool {
         state.last_call += 1;
         let key = state.last_call;
         if state.closed {
-            // Before the task, whose destructor wakes its caller.
+            // Unlock before dropping the task, whose destructor wakes its caller.
             drop(state);
             return key;
         }
@@ -125,21 +125,21 @@ impl Pool {
             return Some(input);
         }
         state.duties.push_back((None, duty(input)));
-        call_sleepers(state);
+        wake_sleepers(state);
         None
     }
 
-    /// Unlocks and calls sleepers. True if the work needs a new thread as well.
+    /// Unlocks and wakes sleeping threads. True if the work needs a new thread as well.
     fn dispatch(&self, state: MutexGuard<'_, State>) -> bool {
         let missing = state.missing_threads();
-        // A name may be left over, so it does not show that anybody has asked for the thread.
+        // `names` may hold a stale entry, so only the flag shows that a thread was asked for.
         let unasked = missing > 0 && !self.short_of_threads.swap(true, Relaxed);
         let unnamed = missing > state.names.len();
-        call_sleepers(state);
+        wake_sleepers(state);
         unasked || unnamed
     }
 
-    /// Names a new thread, which is user code, and has it started.
+    /// Gets a name from the user's function, and has a new thread started.
     ///
     /// A thread inherits its creator's affinity, priority and namespaces, which a task may have
     /// changed. So where there is a sysmon, which runs no user code, it does the starting.
@@ -278,9 +278,9 @@ impl Pool {
         let calls = std::mem::take(&mut state.calls);
         let sleepers = std::mem::take(&mut state.sleepers);
         state.called += sleepers.len();
-        // With no thread to run them, mandatory jobs fall to the caller.
+        // With no thread to run them, the caller runs the mandatory jobs.
         let staffed = state.threads > 0;
-        // A job that has a thread coming has as good as begun.
+        // A job for which a thread is already waking or starting counts as begun, and so runs.
         let coming = if staffed { state.ready_jobs() } else { 0 };
         (state.jobs.iter_mut().take(coming)).for_each(|job| job.mandatory = true);
         let (kept, ours) = (state.jobs.drain(..)).partition(|job| job.mandatory && staffed);

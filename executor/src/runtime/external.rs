@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use unstall_task::{self as task, JoinError, JoinHandle};
 
 use super::Handle;
-use crate::blocking::Call;
+use crate::blocking::BlockingTask;
 
 /// A call from [`spawn_external`]. Dropping it cancels the call, or abandons it if it has begun.
 pub struct ExternalCall<R> {
@@ -31,7 +31,9 @@ where
 {
     let executor = Handle::current();
     let own = executor.clone();
-    let (task, result) = task::create(Call(Some(move || own.shared().threads.detached(call))));
+    let (task, result) = task::create(BlockingTask(Some(move || {
+        own.shared().threads.detached(call)
+    })));
     let key = executor.shared().blocking.submit_call(&executor.0, task);
     ExternalCall {
         result,

@@ -8,7 +8,7 @@ use std::{error, fmt};
 use unstall_task::{self as task, JoinHandle};
 
 use super::RuntimeMetrics;
-use crate::blocking::{Call, Job};
+use crate::blocking::{BlockingTask, Job};
 use crate::config::{BuildError, ExecutorId, RuntimeFlavor};
 use crate::hooks::Step;
 use crate::scheduler::current::{self, Entry, Missing};
@@ -89,7 +89,7 @@ impl Handle {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        let (task, handle) = task::create(Call(Some(func)));
+        let (task, handle) = task::create(BlockingTask(Some(func)));
         self.shared()
             .blocking
             .submit(&self.0, Job { task, mandatory });

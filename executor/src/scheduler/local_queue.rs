@@ -23,7 +23,7 @@ pub(crate) struct LocalQueue {
 
 /// What a [`LocalQueue`] works with, which other threads can see.
 pub(crate) struct SharedParts<'a> {
-    /// Tasks that other threads woke, and how often it goes first.
+    /// The queue of tasks that other threads woke, and every how many polls it goes first.
     pub(crate) remote: &'a SharedQueue,
     pub(crate) remote_interval: u32,
     pub(crate) list: &'a Arc<TaskList>,
@@ -42,7 +42,7 @@ impl LocalQueue {
         }
     }
 
-    /// Queues `task` if `queue` is its home, and otherwise returns it.
+    /// Queues `task` if it belongs to `queue`, and otherwise returns it.
     #[inline]
     pub(crate) fn offer(queue: Option<&Self>, home: Home, task: Runnable) -> Option<Runnable> {
         match queue {

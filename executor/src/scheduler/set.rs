@@ -24,7 +24,7 @@ per_thread! {
 
 pub(crate) struct Set {
     pub(crate) id: ExecutorId,
-    remote: Arc<Remote>,
+    remote: Arc<SetRemote>,
     queue: LocalQueue,
     list: Arc<TaskList>,
     counters: ProcCounters,
@@ -36,7 +36,7 @@ pub(crate) struct Set {
 
 /// The part that wakers on other threads reach.
 #[derive(Default)]
-struct Remote {
+struct SetRemote {
     queue: SharedQueue,
     /// The set registers it and then looks at the queue. A waker pushes and then takes it. The lock
     /// orders the two, so one of them sees the other.
@@ -57,7 +57,7 @@ impl Remote {
     }
 }
 
-impl Schedule for Remote {
+impl Schedule for SetRemote {
     fn schedule_here(task: Runnable) -> Option<Runnable> {
         with_local(&QUEUE, |slot| LocalQueue::schedule_here(slot, task))
     }
@@ -70,8 +70,8 @@ impl Schedule for Remote {
 
 impl Set {
     pub(crate) fn new() -> Self {
-        let remote = Arc::new(Remote::default());
-        let home: Weak<Remote> = Arc::downgrade(&remote);
+        let remote = Arc::new(SetRemote::default());
+        let home: Weak<SetRemote> = Arc::downgrade(&remote);
         Self {
             id: ExecutorId::next(),
             queue: LocalQueue::new(Home::of(home.as_ptr())),
@@ -101,7 +101,8 @@ impl Set {
         };
         let result = wait::pinned(|| with_local(&QUEUE, |slot| slot.set(&self.queue, turn)));
         if !self.queue.is_empty() || !self.remote.queue.is_empty() {
-            // The registered waker, too: after `main` is ready, another future may be driving.
+            // Tasks are left. Once `main` is ready, another future may be the one that polls the
+            // set.
             match result {
                 Poll::Pending => cx.waker().wake_by_ref(),
                 Poll::Ready(_) => self.remote.take_waker().into_iter().for_each(Waker::wake),

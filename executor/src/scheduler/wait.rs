@@ -63,7 +63,7 @@ pub(crate) fn waiting<R>(f: impl FnOnce() -> R) -> R {
     })
 }
 
-/// Before the thread sleeps. Whatever it waits for may be queued on its own P.
+/// Hands off the P before the thread sleeps. Whatever it waits for may be queued on its own P.
 pub(super) fn step_aside() {
     multi::with_worker(|worker| worker.map(multi::Worker::step_aside));
 }

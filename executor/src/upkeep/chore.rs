@@ -1,4 +1,4 @@
-//! A reclaim or a scavenge, as a series of short steps on the timekeeper's thread.
+//! A chore is a reclaim or a scavenge. It runs in short steps on the thread that times upkeep.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use unstall_task::cache::Drain;
 
 /// Each flush frees a few bags of garbage, and only those that are two epochs old.
 const EPOCH_FLUSHES: usize = 128;
-/// How long workers get to move their cached task memory to the depot.
+/// How long workers get to move their cached task memory to the shared cache.
 const TIDY_TIME: Duration = Duration::from_millis(10);
 
 /// In order. A reclaim ends after `DrainDepot`.
@@ -27,13 +27,13 @@ enum Stage {
     FreePins,
 }
 
-pub(super) struct Progress {
+pub(super) struct ChoreProgress {
     chore: Chore,
     stage: Stage,
     drain: Drain,
 }
 
-impl Progress {
+impl ChoreProgress {
     pub(super) fn new(chore: Chore) -> Self {
         Self {
             chore,

@@ -13,7 +13,7 @@
 //! | A thread that retires | until it has finished | its own timeout |
 //!
 //! No thread waits for another here: the state is behind a lock that is only ever tried, and the
-//! atomics are hints. A missed turn leaves pages for the next scavenge.
+//! atomics are hints. A thread that misses its turn leaves its pages for the next scavenge.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -136,7 +136,8 @@ pub(crate) fn step() -> Option<Duration> {
     pause
 }
 
-/// `since` gives the time after which another thread's sweep will do, or `None` if none is needed.
+/// `since` gives the time after which another thread's sweep makes this one unnecessary, or `None`
+/// if none is needed.
 #[cold]
 fn take_turn(since: impl FnOnce(&State) -> Option<Instant>) -> Option<Duration> {
     if OWN.get().is_none() && SWEEPING.load(Relaxed) {
@@ -170,8 +171,8 @@ pub(super) fn is_sweeping() -> bool {
     SWEEPING.load(Relaxed)
 }
 
-/// For a timekeeper: winds up a sweep whose thread has stopped coming. Returns how soon to call
-/// again and wake the workers, or `None` once the last request has been served.
+/// For a timekeeper: finishes a sweep whose thread has stopped making steps. Returns how soon to
+/// call again and wake the workers, or `None` once the last request has been served.
 pub(super) fn tend() -> Option<Duration> {
     let Ok(mut state) = STATE.try_lock() else {
         return Some(PAUSE);
@@ -198,7 +199,7 @@ pub(super) fn cancel() {
     }
 }
 
-/// For an idle thread: does its share, unless mail comes first. True if it took mail.
+/// For an idle thread: does its share, unless a message comes first. True if it took one.
 pub(crate) fn sweep_until_called(mailbox: &Mailbox<()>) -> bool {
     std::iter::from_fn(step).any(|pause| mailbox.receive(Some(pause)).is_some())
 }

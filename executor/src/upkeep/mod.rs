@@ -1,14 +1,15 @@
 //! Giving memory back, and following the CPUs that the process may use.
 //!
-//! A thread that is there anyway keeps the time: sysmon, or the driver of a current-thread
-//! executor. At each turn it reads a few counters. Chores run on it too, in steps of half a
-//! millisecond, and so do the parts that fall to other threads. Upkeep starts a thread only for
-//! `on_reclaim`. Turns stop once the executor has been idle for a few, and its next poll starts
-//! them again.
+//! Upkeep has no thread of its own. It runs on the *timekeeper*, which is sysmon or the driver of a
+//! current-thread executor. At each periodic turn that thread reads a few counters. It also runs
+//! the *chores* that free memory, in steps of half a millisecond, and other threads do their parts
+//! in such steps too. Upkeep starts a thread only for `on_reclaim`. Turns stop once the executor
+//! has been idle for a few, and its next poll starts them again.
 //!
-//! # Going to rest
+//! # Stopping when idle
 //!
-//! No use may go unnoticed, or its memory would stay until the next. One word decides:
+//! Upkeep must notice every use of the executor, or memory would be kept until the next use. One
+//! word decides:
 //!
 //! | `state` | Means | Set by |
 //! |---|---|---|
@@ -22,7 +23,7 @@
 //! `state`. Sysmon says so in `try_doze`, and a driver in `Single::sleep`.
 //!
 //! Polls on a P are only counted, as long as the timekeeper is sure to see the count. A driver
-//! makes its own. Sysmon sees every poll before it dozes, and one that comes later notes a use.
+//! makes its own. Sysmon sees every poll before it sleeps, and one that comes later notes a use.
 
 mod chore;
 pub(crate) mod heap;
@@ -44,10 +45,10 @@ use unstall_primitives::unwind;
 
 use crate::config::{MAX_PROCS, UpkeepConfig};
 use crate::threads;
-use chore::Progress;
-use plan::{Plan, Reading};
+use chore::ChoreProgress;
+use plan::{LoadSample, Plan};
 
-/// How long a thread works on a chore at a time, and how long it then leaves it.
+/// How long a thread works on a chore at a time, and how long it then pauses.
 const STEP: Duration = Duration::from_micros(500);
 const PAUSE: Duration = Duration::from_millis(1);
 /// A queue with more items than this would take too long to copy under its lock.
@@ -145,7 +146,7 @@ pub(crate) trait Host: threads::Host {
 
     fn shrink_queues(&self);
 
-    /// Does a little of it. True if there is more.
+    /// Frees a bounded amount. True if there is more.
     fn shrink_poller(&self) -> bool;
 
     /// Has idle workers do their share of the chores.
@@ -181,7 +182,7 @@ pub(crate) struct Timekeeper {
     next_turn: Option<Instant>,
     polls: u64,
     plan: Plan,
-    chore: Option<Progress>,
+    chore: Option<ChoreProgress>,
     /// Set while it has a chore, or drives a sweep that began late. Turns wait meanwhile.
     next_step: Option<Instant>,
 }
@@ -229,13 +230,13 @@ impl Timekeeper {
     fn turn(&mut self, host: &impl Host, polls: u64) {
         let options = &host.config().upkeep;
         let used = host.upkeep().state.swap(QUIET, Relaxed) == USED;
-        let reading = Reading {
+        let reading = LoadSample {
             polls: polls - std::mem::replace(&mut self.polls, polls) + u64::from(used),
             tasks: host.alive_tasks() as u64,
             bytes: Resident::now().map(|resident| resident.private),
         };
         let chore = self.plan.turn(reading, options.on_reclaim.is_some());
-        self.chore = chore.filter(|_| options.scavenge).map(Progress::new);
+        self.chore = chore.filter(|_| options.scavenge).map(ChoreProgress::new);
         follow_cpus(host);
     }
 }

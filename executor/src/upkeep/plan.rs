@@ -14,7 +14,7 @@ pub(super) const MIN_BYTES: u64 = 4 << 20;
 
 /// An executor at one turn.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Reading {
+pub(super) struct LoadSample {
     /// Polls since the last turn.
     pub(super) polls: u64,
     pub(super) tasks: u64,
@@ -43,7 +43,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// `eager` means that a hook wants to be called however little memory is in use.
-    pub(super) fn turn(&mut self, now: Reading, eager: bool) -> Option<Chore> {
+    pub(super) fn turn(&mut self, now: LoadSample, eager: bool) -> Option<Chore> {
         self.idle_turns = if now.polls == 0 {
             self.idle_turns + 1
         } else {
@@ -99,7 +99,7 @@ mod tests {
             Some((
                 index,
                 plan.turn(
-                    Reading {
+                    LoadSample {
                         polls,
                         tasks,
                         bytes,
@@ -150,9 +150,9 @@ mod tests {
     #[test]
     fn a_small_idle_program_gets_no_chore_and_is_done() {
         let mut plan = Plan::default();
-        let idle = Reading {
+        let idle = LoadSample {
             bytes: Some(1 << 20),
-            ..Reading::default()
+            ..LoadSample::default()
         };
         for _ in 0..IDLE_TURNS {
             assert!(!plan.is_done());

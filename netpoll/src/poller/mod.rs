@@ -1,6 +1,6 @@
 //! Waits for the kernel's events and turns them into wakers. It wakes nothing itself.
 
-mod gate;
+mod event;
 mod soft_alarm;
 mod standby;
 
@@ -12,12 +12,12 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{fmt, io, mem};
 
-use self::gate::Gate;
+use self::event::AutoResetEvent;
 use self::soft_alarm::{NEVER, Nanos, SoftAlarm};
 pub use self::standby::Standby;
 use crate::source::shutdown_error;
 use crate::sys::{self, Selector};
-use crate::table::{Lease, Table};
+use crate::table::{SlotRef, Table};
 use crate::{Interest, Ready};
 
 /// A buffer that carries one batch from [`Poller::wait`] to [`Poller::dispatch`].
@@ -69,7 +69,7 @@ pub struct Poller {
     /// descriptor is closed and its number reused under it.
     selector: RwLock<Option<Selector>>,
     /// Stands in for the selector of a poller without I/O.
-    gate: Gate,
+    event: AutoResetEvent,
     table: Table,
     /// Tells a call of `notify` from a wake-up that only asks a sleeper to plan again.
     notified: AtomicBool,
@@ -98,7 +98,7 @@ impl Poller {
     fn with(selector: Option<Selector>) -> Arc<Poller> {
         Arc::new(Poller {
             selector: RwLock::new(selector),
-            gate: Gate::default(),
+            event: AutoResetEvent::default(),
             table: Table::default(),
             notified: AtomicBool::new(false),
             origin: Instant::now(),
@@ -124,9 +124,9 @@ impl Poller {
         if timeout != Some(Duration::ZERO) {
             return self.sleep(events, timeout);
         }
-        let rung = self.collect(events, timeout);
+        let woken = self.collect(events, timeout);
         events.signals.alarm |= self.take_soft_alarm();
-        if rung {
+        if woken {
             self.cover(self.soft_alarm());
         }
     }
@@ -153,25 +153,25 @@ impl Poller {
         }
     }
 
-    /// One wait in the kernel. Returns whether it took a [`ring`](Self::ring).
+    /// One wait in the kernel. Returns whether [`wake`](Self::wake) ended it.
     #[inline]
     fn collect(&self, events: &mut Events, timeout: Option<Duration>) -> bool {
         let Events { batch, signals } = events;
-        let mut rung = false;
+        let mut woken = false;
         let waited = self.with_selector(|selector| selector.wait(batch, timeout));
         if waited.is_none() && !self.closing.load(Relaxed) {
-            rung = self.gate.wait(timeout);
+            woken = self.event.wait(timeout);
         }
         batch.retain(|event| {
             match event.token() {
-                sys::NOTIFY => rung = true,
+                sys::NOTIFY => woken = true,
                 sys::ALARM => signals.alarm = true,
                 _ => return true,
             }
             false
         });
-        signals.notified = rung && self.notified.swap(false, SeqCst);
-        rung
+        signals.notified = woken && self.notified.swap(false, SeqCst);
+        woken
     }
 
     /// Empties `events` into their sources, and appends the wakers that waited for them.
@@ -191,13 +191,13 @@ impl Poller {
     pub fn notify(&self) {
         // A swap, so that whoever takes the flag sees what every caller did before.
         self.notified.swap(true, SeqCst);
-        self.ring();
+        self.wake();
     }
 
     /// Wakes one sleeper, or else the next thread that collects.
-    fn ring(&self) {
+    fn wake(&self) {
         if self.with_selector(Selector::notify).is_none() {
-            self.gate.ring();
+            self.event.wake();
             self.show_ring_to_standby();
         }
     }
@@ -223,7 +223,7 @@ impl Poller {
         let standby_in_time = alarm.is_standby_in_time();
         self.cover(alarm);
         if !standby_in_time {
-            self.nudge_standby();
+            self.notify_standby();
         }
     }
 
@@ -249,7 +249,7 @@ impl Poller {
         let covered = alarm.is_covered();
         drop(alarm);
         if !covered {
-            self.ring();
+            self.wake();
         }
     }
 
@@ -299,7 +299,7 @@ impl Poller {
     /// No thread may be left in a [`wait`](Self::wait) that would not end by itself.
     pub fn shutdown(&self, wakers: &mut Vec<Waker>) {
         self.closing.store(true, SeqCst);
-        self.nudge_standby();
+        self.notify_standby();
         *self
             .selector
             .write()
@@ -312,19 +312,19 @@ impl Poller {
         fd: RawFd,
         interest: Interest,
         assumed: Ready,
-    ) -> io::Result<Lease> {
+    ) -> io::Result<SlotRef> {
         let registered = self.with_selector(|selector| {
-            let lease = self.table.lease(assumed)?;
+            let slot_ref = self.table.allocate(assumed)?;
             let added = if self.sources_failed.load(Relaxed) {
                 Err(shutdown_error())
             } else {
-                selector.add(fd, lease.token(), interest)
+                selector.add(fd, slot_ref.token(), interest)
             };
             match added {
-                Ok(()) => Ok(lease),
+                Ok(()) => Ok(slot_ref),
                 Err(error) => {
-                    // SAFETY: the lease is from this table and goes no further.
-                    unsafe { self.release(&lease) };
+                    // SAFETY: the `SlotRef` is from this table and goes no further.
+                    unsafe { self.release(&slot_ref) };
                     Err(error)
                 }
             }
@@ -335,24 +335,24 @@ impl Poller {
     pub(crate) fn reregister(
         &self,
         fd: RawFd,
-        lease: &Lease,
+        slot_ref: &SlotRef,
         interest: Interest,
     ) -> io::Result<()> {
-        self.with_selector(|selector| selector.modify(fd, lease.token(), interest))
+        self.with_selector(|selector| selector.modify(fd, slot_ref.token(), interest))
             .unwrap_or_else(|| Err(shutdown_error()))
     }
 
     pub(crate) fn deregister(&self, fd: RawFd) {
-        // It fails only if `fd` was closed behind our back, which leaves nothing to do.
+        // It fails only if `fd` was closed by someone else, which leaves nothing to do.
         let _ = self.with_selector(|selector| selector.remove(fd));
     }
 
     /// # Safety
     ///
-    /// `lease` must come from this poller, and must not be used again.
-    pub(crate) unsafe fn release(&self, lease: &Lease) {
+    /// `slot_ref` must come from this poller, and must not be used again.
+    pub(crate) unsafe fn release(&self, slot_ref: &SlotRef) {
         // SAFETY: the caller's promise.
-        unsafe { self.table.release(lease) }
+        unsafe { self.table.release(slot_ref) }
     }
 
     #[inline]

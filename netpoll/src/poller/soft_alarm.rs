@@ -33,7 +33,8 @@ pub(crate) struct SoftAlarm {
     last_id: u64,
     /// When the standby wakes. Zero unless it sleeps.
     standby_until: Nanos,
-    /// Until then more short timers are expected, and backups stay near enough to cover them.
+    /// Until then more short timers are expected, and backups keep their sleeps short enough for
+    /// them.
     short_timers_until: Nanos,
 }
 
@@ -60,7 +61,7 @@ impl SoftAlarm {
         }
     }
 
-    /// Whether the deadline has come. Said once.
+    /// Whether the deadline has passed. True only once for each.
     pub(crate) fn take_due(&mut self, now: Nanos) -> bool {
         let due = self.deadline <= now;
         if due {
@@ -70,7 +71,7 @@ impl SoftAlarm {
     }
 
     /// Plans a sleep. A backup that was woken early leaves the keeper's place to the thread that
-    /// has just set the deadline, which is most likely on its way back.
+    /// has just set the deadline, which is likely to wait in the poller next.
     pub(crate) fn enter(&mut self, now: Nanos, backup_woken_early: bool) -> Sleeper {
         let is_backup = match self.keeper {
             Some(keeper) => self.deadline != NEVER && keeper.until <= self.deadline,
@@ -96,7 +97,7 @@ impl SoftAlarm {
         self.keeper.take_if(|keeper| *keeper == sleeper).is_none()
     }
 
-    /// Whether the sleepers may sleep on.
+    /// Whether the sleepers will wake in time for the deadline.
     pub(crate) fn is_covered(&self) -> bool {
         let slack = if self.keeper.is_some() { 0 } else { GRACE };
         let first = self.sleepers.iter().map(|sleeper| sleeper.until).min();
@@ -113,7 +114,7 @@ impl SoftAlarm {
         self.standby_until = 0;
     }
 
-    /// Whether the standby may sleep on.
+    /// Whether the standby will wake in time for the deadline.
     pub(crate) fn is_standby_in_time(&self) -> bool {
         self.standby_until <= self.deadline.saturating_add(GRACE)
     }

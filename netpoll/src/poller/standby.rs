@@ -3,24 +3,24 @@
 //! A thread that waited in the poller itself would be woken for every event that its lone worker
 //! is about to collect. The standby sleeps outside it, and the worker says when it is away.
 //!
-//! Every reason to wake is published first and followed by a nudge, which is sticky. The standby
-//! looks at all of them after each nudge.
+//! Every reason to wake is published first and followed by a notification, which is kept until the
+//! standby takes it. The standby checks every reason after each notification.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::gate::Gate;
+use super::event::AutoResetEvent;
 use super::{Poller, between};
 use crate::sys::Selector;
 
 /// The standby's part of a poller.
 #[derive(Debug, Default)]
 pub(super) struct State {
-    rung: AtomicBool,
+    woken: AtomicBool,
     listening: AtomicBool,
     /// Where it sleeps if the poller has no descriptors, or is closing them.
-    gate: Gate,
+    event: AutoResetEvent,
 }
 
 /// Watches a poller on behalf of a thread that has left it. One thread at a time may wait.
@@ -44,8 +44,8 @@ impl Standby {
         let end = poller.time_after(timeout);
         loop {
             let (mut alarm, now) = (poller.soft_alarm(), poller.now());
-            let pending = || alarm.deadline() <= now || poller.gate.is_rung();
-            if state.rung.swap(false, SeqCst) || state.listening.load(SeqCst) && pending() {
+            let pending = || alarm.deadline() <= now || poller.event.is_set();
+            if state.woken.swap(false, SeqCst) || state.listening.load(SeqCst) && pending() {
                 return false;
             }
             if now >= end {
@@ -67,15 +67,15 @@ impl Standby {
             (!poller.closing.load(SeqCst)).then(|| selector.wait_as_standby(timeout))
         });
         in_selector.flatten().unwrap_or_else(|| {
-            poller.standby.gate.wait(timeout);
+            poller.standby.event.wait(timeout);
             false
         })
     }
 
     /// Ends the present wait, or else the next.
     pub fn ring(&self) {
-        self.0.standby.rung.store(true, SeqCst);
-        self.0.nudge_standby();
+        self.0.standby.woken.store(true, SeqCst);
+        self.0.notify_standby();
     }
 
     /// Says whether the poller's events end a wait. One thread at a time may call this. It costs
@@ -86,22 +86,22 @@ impl Standby {
             return;
         }
         let told = poller.with_selector(|selector| selector.show_to_standby(on));
-        if told.is_none() && on && poller.gate.is_rung() {
-            poller.nudge_standby();
+        if told.is_none() && on && poller.event.is_set() {
+            poller.notify_standby();
         }
     }
 }
 
 impl Poller {
-    pub(super) fn nudge_standby(&self) {
+    pub(super) fn notify_standby(&self) {
         self.with_selector(Selector::wake_standby);
-        self.standby.gate.ring();
+        self.standby.event.wake();
     }
 
-    /// Follows a ring of the poller's own gate, which the standby cannot sleep on.
+    /// Called after the poller's own event is notified, since the standby does not wait on that.
     pub(super) fn show_ring_to_standby(&self) {
         if self.standby.listening.load(SeqCst) {
-            self.nudge_standby();
+            self.notify_standby();
         }
     }
 }

@@ -10,8 +10,8 @@ use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
-use super::{Direction, Readiness, Slot, Snapshot};
-use crate::watch::Watch;
+use super::{Direction, Readiness, ReadyEvent, Slot};
+use crate::subscription::Subscription;
 use crate::{Interest, Ready};
 
 const TOKEN: usize = 1;
@@ -36,7 +36,7 @@ fn event(slot: &Arc<Slot>, ready: Ready) -> JoinHandle<()> {
     poller(slot, move |slot, wakers| slot.deliver(TOKEN, ready, wakers))
 }
 
-fn poll_until_ready(slot: &Slot, direction: Direction) -> Snapshot {
+fn poll_until_ready(slot: &Slot, direction: Direction) -> ReadyEvent {
     block_on(poll_fn(|cx| slot.poll_ready(direction, cx.waker())))
 }
 
@@ -59,7 +59,7 @@ fn an_event_survives_a_racing_clear() {
     });
 }
 
-/// A read that misses the data must leave its event standing, whatever a writer clears meanwhile.
+/// A read that misses the data must leave its event set, whatever a writer clears meanwhile.
 #[test]
 fn a_reader_gets_its_data_beside_a_writer() {
     loom::model(|| {
@@ -202,12 +202,12 @@ fn shutdown_ends_every_wait() {
     });
 }
 
-/// A direction that is neither ready nor watched would never be heard of again.
+/// A direction that is neither ready nor watched would never get another event.
 #[test]
 fn a_cleared_direction_is_never_left_suspended() {
     loom::model(|| {
         let slot = slot(Ready::READABLE);
-        let watch = Arc::new(Watch::new(Interest::READABLE, Ready::EMPTY));
+        let subscription = Arc::new(Subscription::new(Interest::READABLE, Ready::EMPTY));
         let kernel = Arc::new(loom::sync::Mutex::new(Interest::READABLE));
         let tell = |kernel: Arc<loom::sync::Mutex<Interest>>| {
             move |interest| {
@@ -216,9 +216,9 @@ fn a_cleared_direction_is_never_left_suspended() {
             }
         };
         let suspender = poller(&slot, {
-            let (watch, tell) = (watch.clone(), tell(kernel.clone()));
+            let (subscription, tell) = (subscription.clone(), tell(kernel.clone()));
             move |slot, wakers| {
-                watch
+                subscription
                     .suspend(Direction::Read, (slot, TOKEN), wakers, tell)
                     .unwrap()
             }
@@ -227,7 +227,7 @@ fn a_cleared_direction_is_never_left_suspended() {
             let tell = tell(kernel.clone());
             move |slot, _| {
                 let used = slot.snapshot(Interest::READABLE);
-                watch.resume(used, tell).unwrap();
+                subscription.resume(used, tell).unwrap();
                 slot.clear(used);
             }
         });

@@ -78,9 +78,9 @@ impl Direction {
 
 /// A source's readiness for some interest at one moment.
 #[derive(Clone, Copy, Debug)]
-pub struct Snapshot(u64);
+pub struct ReadyEvent(u64);
 
-impl Snapshot {
+impl ReadyEvent {
     /// The conditions that held.
     #[inline]
     pub fn ready(self) -> Ready {
@@ -90,8 +90,8 @@ impl Snapshot {
     /// The same moment, without the conditions in `ready`.
     #[inline]
     #[must_use]
-    pub fn without(self, ready: Ready) -> Snapshot {
-        Snapshot(self.0 & !u64::from(ready.0))
+    pub fn without(self, ready: Ready) -> ReadyEvent {
+        ReadyEvent(self.0 & !u64::from(ready.0))
     }
 
     #[inline]
@@ -110,12 +110,12 @@ pub(crate) struct Slot {
     cleared: AtomicU64,
     /// By `Direction`. Changed only with `locked` held.
     pollers: [WakerCell; 2],
-    locked: Mutex<Locked>,
+    locked: Mutex<SlotState>,
 }
 
-struct Locked {
-    /// The token of the source that has this slot, or had it last. What comes for that one while
-    /// the slot is vacant finds no waker, and `occupy` wipes it.
+struct SlotState {
+    /// The token of the source that has this slot, or had it last. An event for it while the slot
+    /// is vacant finds no waker, and `occupy` clears it.
     token: usize,
     waiters: Waiters,
 }
@@ -126,7 +126,7 @@ impl Slot {
             reported: AtomicU64::new(0),
             cleared: AtomicU64::new(0),
             pollers: [WakerCell::default(), WakerCell::default()],
-            locked: Mutex::new(Locked {
+            locked: Mutex::new(SlotState {
                 token: 0,
                 waiters: Waiters::default(),
             }),
@@ -176,8 +176,8 @@ impl Slot {
     }
 
     #[inline]
-    pub(crate) fn snapshot(&self, interest: Interest) -> Snapshot {
-        Snapshot(self.current() & !HAD_PRIORITY).without(Ready::ALL - interest.conditions())
+    pub(crate) fn snapshot(&self, interest: Interest) -> ReadyEvent {
+        ReadyEvent(self.current() & !HAD_PRIORITY).without(Ready::ALL - interest.conditions())
     }
 
     /// It covers at least the events that a snapshot taken earlier by this thread did.
@@ -188,13 +188,13 @@ impl Slot {
 
     /// How many events had come at `seen`, since the last one that was cleared.
     #[inline]
-    pub(crate) fn events_since_clear(&self, seen: Snapshot) -> u64 {
+    pub(crate) fn events_since_clear(&self, seen: ReadyEvent) -> u64 {
         (seen.0 / TICK).saturating_sub(self.cleared.load(Relaxed) / TICK)
     }
 
     /// Withdraws the conditions in `used`, unless an event has come since it was taken.
     #[inline]
-    pub(crate) fn clear(&self, used: Snapshot) {
+    pub(crate) fn clear(&self, used: ReadyEvent) {
         let used = used.0 & !SHUT_DOWN;
         let cleared = self.cleared.load(Relaxed);
         if same_tick(cleared, used) {
@@ -205,7 +205,7 @@ impl Slot {
     }
 
     #[inline]
-    pub(crate) fn poll_ready(&self, direction: Direction, waker: &Waker) -> Poll<Snapshot> {
+    pub(crate) fn poll_ready(&self, direction: Direction, waker: &Waker) -> Poll<ReadyEvent> {
         let snapshot = self.snapshot(direction.interest());
         if snapshot.ends_wait() {
             Poll::Ready(snapshot)
@@ -216,7 +216,7 @@ impl Slot {
         }
     }
 
-    fn store_waker(&self, direction: Direction, waker: Waker) -> Poll<Snapshot> {
+    fn store_waker(&self, direction: Direction, waker: Waker) -> Poll<ReadyEvent> {
         let locked = self.locked.lock();
         let snapshot = self.snapshot(direction.interest());
         let (poll, spare) = if snapshot.ends_wait() {
@@ -232,7 +232,7 @@ impl Slot {
         poll
     }
 
-    /// The latest tick, and the flags that still stand.
+    /// The latest tick, and the flags that have not been cleared.
     #[inline]
     fn current(&self) -> u64 {
         // Pairs with the Release in `report`: the syscall that follows comes after that event.
@@ -256,7 +256,7 @@ impl Slot {
     }
 
     #[inline]
-    fn take_wakers(&self, locked: &mut Locked, ready: Ready, wakers: &mut Vec<Waker>) {
+    fn take_wakers(&self, locked: &mut SlotState, ready: Ready, wakers: &mut Vec<Waker>) {
         for direction in [Direction::Read, Direction::Write] {
             if ready.meets(direction.interest().conditions()) {
                 // SAFETY: `locked` shows that the lock is held.

@@ -14,7 +14,7 @@ use unstall_primitives::atomic::AtomicBool;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use unstall_primitives::list::{Linked, Links, List};
 
-use super::{Slot, Snapshot};
+use super::{ReadyEvent, Slot};
 use crate::source::unless_shut_down;
 use crate::{Interest, Ready};
 
@@ -94,7 +94,7 @@ impl<'a> Readiness<'a> {
     }
 
     /// Queues the node with `waker`, unless the source turns out to be ready.
-    fn enqueue(self: Pin<&Self>, waker: Waker) -> Option<Snapshot> {
+    fn enqueue(self: Pin<&Self>, waker: Waker) -> Option<ReadyEvent> {
         let node = &self.node;
         let mut locked = self.slot.locked.lock();
         let snapshot = self.slot.snapshot(node.interest);
@@ -136,7 +136,7 @@ impl<'a> Readiness<'a> {
 
 /// It can be polled again after it has finished, to wait once more.
 impl Future for Readiness<'_> {
-    type Output = io::Result<Snapshot>;
+    type Output = io::Result<ReadyEvent>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

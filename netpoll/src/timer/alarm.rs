@@ -5,13 +5,13 @@
 //! a shared write for each timer:
 //!
 //! 1. Each queue has a `promised` tick, written under its lock, that is never after any of its
-//!    deadlines. Whoever writes it then calls [`Alarm::ring_by`] with it. A timer that is due at
+//!    deadlines. Whoever writes it then calls [`Alarm::fire_by`] with it. A timer that is due at
 //!    or after `promised` needs nothing more.
-//! 2. [`Alarm::ring_by`] only ever brings the alarm forward.
+//! 2. [`Alarm::fire_by`] only ever brings the alarm forward.
 //! 3. A sweep first calls [`Alarm::forget`], then reads every queue's `promised`, renewing those
-//!    that have come, and calls `ring_by` with the least.
+//!    that have come, and calls `fire_by` with the least.
 //!
-//! If a `ring_by` comes before a sweep's `forget`, the alarm's mutex makes the promise visible to
+//! If a `fire_by` comes before a sweep's `forget`, the alarm's mutex makes the promise visible to
 //! that sweep, which asks for it again. If it comes after, rule 2 keeps the sweep from undoing it.
 
 use std::sync::Arc;
@@ -24,11 +24,11 @@ use super::tick::{self, NEVER, Tick};
 use crate::Poller;
 
 /// What the alarm needs of the poller.
-pub(super) trait Bell: Send + Sync {
+pub(super) trait AlarmDriver: Send + Sync {
     /// Replaces the earlier setting.
-    fn ring_after(&self, delay: Duration);
+    fn fire_after(&self, delay: Duration);
 
-    /// Whether it has gone off in a way that only a thread that asks will notice. Said once.
+    /// Whether it has gone off in a way that only a thread that asks will notice. True only once.
     fn take_unannounced(&self) -> bool {
         false
     }
@@ -37,8 +37,8 @@ pub(super) trait Bell: Send + Sync {
     fn wake(&self) {}
 }
 
-impl Bell for Poller {
-    fn ring_after(&self, delay: Duration) {
+impl AlarmDriver for Poller {
+    fn fire_after(&self, delay: Duration) {
         self.set_alarm(delay);
     }
 
@@ -52,22 +52,22 @@ impl Bell for Poller {
 }
 
 pub(super) struct Alarm {
-    pub(super) bell: Arc<dyn Bell>,
+    pub(super) driver: Arc<dyn AlarmDriver>,
     /// Locked across the system call, so that settings reach the kernel in order.
     set_for: Mutex<Tick>,
 }
 
 impl Alarm {
-    pub(super) fn new(bell: Arc<dyn Bell>) -> Self {
+    pub(super) fn new(driver: Arc<dyn AlarmDriver>) -> Self {
         Self {
-            bell,
+            driver,
             set_for: Mutex::new(NEVER),
         }
     }
 
-    /// Makes the alarm go off no later than `deadline`. On a paused clock waiting brings no
-    /// deadline nearer, so only one that has come counts.
-    pub(super) fn ring_by(&self, deadline: Tick, clock: &Clock) {
+    /// Makes the alarm go off no later than `deadline`. A paused clock does not move by itself, so
+    /// there only a deadline that has passed sets it.
+    pub(super) fn fire_by(&self, deadline: Tick, clock: &Clock) {
         let mut set_for = self.set_for.lock();
         if deadline >= *set_for {
             return;
@@ -76,7 +76,7 @@ impl Alarm {
         if !now.paused || deadline <= now.due() {
             *set_for = deadline;
             let delay = tick::to_duration(deadline).saturating_sub(now.since_origin);
-            self.bell.ring_after(delay);
+            self.driver.fire_after(delay);
         }
     }
 

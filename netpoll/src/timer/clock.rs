@@ -54,13 +54,13 @@ impl std::error::Error for ClockError {}
 pub(super) struct Clock {
     origin: Instant,
     pausable: bool,
-    /// Set by the first pause. It publishes nothing: it only says that `dial` must be consulted.
+    /// Set by the first pause. It publishes nothing: it only says that `state` must be consulted.
     detached: AtomicBool,
-    dial: Mutex<Dial>,
+    state: Mutex<ClockState>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Dial {
+struct ClockState {
     /// The time since the origin when the clock last stopped or started.
     shown: Duration,
     running_since: Option<Instant>,
@@ -68,12 +68,12 @@ struct Dial {
 
 /// One look at a clock.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reading {
+pub(super) struct ClockReading {
     pub(super) since_origin: Duration,
     pub(super) paused: bool,
 }
 
-impl Reading {
+impl ClockReading {
     /// The latest deadline that has come. On a paused clock timers go off at whole milliseconds,
     /// as they do in tokio, since tests assert the exact times.
     pub(super) fn due(self) -> Tick {
@@ -83,10 +83,10 @@ impl Reading {
     }
 }
 
-impl Dial {
-    fn read(self) -> Reading {
+impl ClockState {
+    fn read(self) -> ClockReading {
         let run = self.running_since.map(|start| start.elapsed());
-        Reading {
+        ClockReading {
             since_origin: self.shown + run.unwrap_or_default(),
             paused: run.is_none(),
         }
@@ -104,7 +104,7 @@ impl Clock {
             origin,
             pausable: mode != ClockMode::Real,
             detached: AtomicBool::new(paused),
-            dial: Mutex::new(Dial {
+            state: Mutex::new(ClockState {
                 shown: Duration::ZERO,
                 running_since: (!paused).then_some(origin),
             }),
@@ -121,19 +121,19 @@ impl Clock {
     }
 
     #[inline]
-    pub(super) fn read(&self) -> Reading {
+    pub(super) fn read(&self) -> ClockReading {
         if self.detached.load(Relaxed) {
             return self.read_dial();
         }
-        Reading {
+        ClockReading {
             since_origin: self.origin.elapsed(),
             paused: false,
         }
     }
 
     #[cold]
-    fn read_dial(&self) -> Reading {
-        self.dial.lock().read()
+    fn read_dial(&self) -> ClockReading {
+        self.state.lock().read()
     }
 
     #[inline]
@@ -150,37 +150,37 @@ impl Clock {
         if !self.pausable {
             return Err(ClockError::NotPausable);
         }
-        let mut dial = self.dial.lock();
-        let start = dial.running_since.take().ok_or(ClockError::Paused)?;
+        let mut state = self.state.lock();
+        let start = state.running_since.take().ok_or(ClockError::Paused)?;
         ANY_PAUSED.store(true, Relaxed);
         self.detached.store(true, Relaxed);
-        dial.shown += start.elapsed();
+        state.shown += start.elapsed();
         Ok(())
     }
 
     pub(super) fn resume(&self) -> Result<(), ClockError> {
-        self.while_paused(|dial| dial.running_since = Some(Instant::now()))
+        self.while_paused(|state| state.running_since = Some(Instant::now()))
     }
 
     /// # Panics
     ///
     /// If an `Instant` cannot hold the new time. The clock is then unchanged.
     pub(super) fn advance(&self, by: Duration) -> Result<(), ClockError> {
-        self.while_paused(|dial| dial.shown = self.origin + dial.shown + by - self.origin)
+        self.while_paused(|state| state.shown = self.origin + state.shown + by - self.origin)
     }
 
     /// Moves forward to the moment at which a paused clock fires `deadline`.
     pub(super) fn advance_to(&self, deadline: Tick) -> Result<(), ClockError> {
         let time = tick::to_duration(deadline.next_multiple_of(tick::PER_MILLI));
-        self.while_paused(|dial| dial.shown = dial.shown.max(time))
+        self.while_paused(|state| state.shown = state.shown.max(time))
     }
 
-    fn while_paused(&self, change: impl FnOnce(&mut Dial)) -> Result<(), ClockError> {
-        let mut dial = self.dial.lock();
-        if dial.running_since.is_some() {
+    fn while_paused(&self, change: impl FnOnce(&mut ClockState)) -> Result<(), ClockError> {
+        let mut state = self.state.lock();
+        if state.running_since.is_some() {
             return Err(ClockError::Running);
         }
-        change(&mut dial);
+        change(&mut state);
         Ok(())
     }
 }

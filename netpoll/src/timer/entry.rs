@@ -9,7 +9,7 @@
 //!
 //! Only the owner puts an entry into a wheel or writes its waker. Another thread that takes it
 //! out touches it for the last time with a Release store of the new phase, which pairs with the
-//! Acquire in [`Entry::state`]. So an owner that sees `Idle` or `Fired` may free it with no lock.
+//! Acquire in [`TimerEntry::state`]. So an owner that sees `Idle` or `Fired` may free it with no lock.
 
 use std::mem::MaybeUninit;
 use std::task::Waker;
@@ -22,14 +22,14 @@ use unstall_primitives::list::{Linked, Links};
 use super::tick::{self, Tick};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(super) enum TimerPhase {
     Idle,
     Armed,
     Awaited,
     Fired,
 }
 
-impl Phase {
+impl TimerPhase {
     #[inline]
     pub(super) fn is_linked(self) -> bool {
         matches!(self, Self::Armed | Self::Awaited)
@@ -44,7 +44,7 @@ pub(super) const MAX_SLOTS: usize = 1 << (DEADLINE_SHIFT - PHASE_BITS);
 /// All that an entry knows besides its waker. It is stored as one word.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct State {
-    pub(super) phase: Phase,
+    pub(super) phase: TimerPhase,
     /// Where the entry is, while it is in a wheel.
     pub(super) slot: usize,
     pub(super) deadline: Tick,
@@ -52,7 +52,7 @@ pub(super) struct State {
 
 impl State {
     #[inline]
-    pub(super) fn unlinked(phase: Phase, deadline: Tick) -> Self {
+    pub(super) fn unlinked(phase: TimerPhase, deadline: Tick) -> Self {
         Self {
             phase,
             slot: 0,
@@ -69,10 +69,10 @@ impl State {
     fn unpack(word: u64) -> Self {
         Self {
             phase: match word % (1 << PHASE_BITS) {
-                0 => Phase::Idle,
-                1 => Phase::Armed,
-                2 => Phase::Awaited,
-                _ => Phase::Fired,
+                0 => TimerPhase::Idle,
+                1 => TimerPhase::Armed,
+                2 => TimerPhase::Awaited,
+                _ => TimerPhase::Fired,
             },
             slot: (word >> PHASE_BITS) as usize % MAX_SLOTS,
             deadline: word >> DEADLINE_SHIFT,
@@ -80,30 +80,30 @@ impl State {
     }
 }
 
-pub(super) struct Entry {
-    links: Links<Entry>,
+pub(super) struct TimerEntry {
+    links: Links<TimerEntry>,
     state: AtomicU64,
     /// Taking the waker leaves its bytes in place, so the owner may compare them without the lock.
     waker: UnsafeCell<MaybeUninit<Waker>>,
 }
 
 // SAFETY: the table above gives the waker one writer, and a `Waker` is `Send` and `Sync`.
-unsafe impl Sync for Entry {}
+unsafe impl Sync for TimerEntry {}
 
 // SAFETY: it is always the same field.
-unsafe impl Linked for Entry {
+unsafe impl Linked for TimerEntry {
     #[inline]
     fn links(&self) -> &Links<Self> {
         &self.links
     }
 }
 
-impl Entry {
+impl TimerEntry {
     #[inline]
     pub(super) fn new(deadline: Tick) -> Self {
         Self {
             links: Links::new(),
-            state: AtomicU64::new(State::unlinked(Phase::Idle, deadline).pack()),
+            state: AtomicU64::new(State::unlinked(TimerPhase::Idle, deadline).pack()),
             waker: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
@@ -134,10 +134,10 @@ impl Entry {
     /// The caller holds the queue's lock, `phase` is the entry's, and the caller replaces the
     /// phase or the waker before unlocking.
     #[inline]
-    pub(super) unsafe fn take_waker(&self, phase: Phase) -> Option<Waker> {
+    pub(super) unsafe fn take_waker(&self, phase: TimerPhase) -> Option<Waker> {
         // SAFETY: in this phase the cell holds a waker, which the caller takes only once.
         let read = |cell: *const MaybeUninit<Waker>| unsafe { (*cell).assume_init_read() };
-        (phase == Phase::Awaited).then(|| self.waker.with(read))
+        (phase == TimerPhase::Awaited).then(|| self.waker.with(read))
     }
 
     /// Whether the last waker put here wakes the same task as `other`. If the queue has taken
@@ -156,7 +156,7 @@ impl Entry {
 }
 
 /// Stores an entry's state. It borrows only the word, because the owner may free the entry
-/// before this returns, which a `&Entry` argument would forbid.
+/// before this returns, which a `&TimerEntry` argument would forbid.
 #[inline]
 pub(super) fn set_state(word: &AtomicU64, state: State) {
     word.store(state.pack(), Release);

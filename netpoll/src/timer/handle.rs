@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::entry::{Entry, Phase, State, set_state};
+use super::entry::{State, TimerEntry, TimerPhase, set_state};
 use super::queue::{Arming, TimerQueue};
 use super::tick::Tick;
 
@@ -46,7 +46,7 @@ pub struct TimersClosed;
 /// sixteenth of its length, but never past a whole millisecond.
 pub struct Timer {
     queue: ManuallyDrop<Arc<TimerQueue>>,
-    entry: Entry,
+    entry: TimerEntry,
 }
 
 // No user code runs while a timer or its queue is half changed.
@@ -70,14 +70,14 @@ impl Timer {
     pub(super) fn new(queue: &Arc<TimerQueue>, deadline: Tick) -> Self {
         Self {
             queue: ManuallyDrop::new(share(queue)),
-            entry: Entry::new(deadline),
+            entry: TimerEntry::new(deadline),
         }
     }
 
     /// Whether the timer has fired since it was last set.
     #[inline]
     pub fn has_fired(&self) -> bool {
-        self.entry.state().phase == Phase::Fired
+        self.entry.state().phase == TimerPhase::Fired
     }
 
     /// Ready once the timer has fired. Until then `waker` replaces any earlier one.
@@ -85,9 +85,9 @@ impl Timer {
     pub fn poll(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), TimersClosed>> {
         let state = self.entry.state();
         match state.phase {
-            Phase::Fired => Poll::Ready(Ok(())),
+            TimerPhase::Fired => Poll::Ready(Ok(())),
             // SAFETY: `&mut self` is the owner, and the phase is `Awaited`.
-            Phase::Awaited if unsafe { self.entry.will_wake(waker) } => Poll::Pending,
+            TimerPhase::Awaited if unsafe { self.entry.will_wake(waker) } => Poll::Pending,
             _ => self.register(state.deadline, waker),
         }
     }
@@ -129,7 +129,10 @@ impl Timer {
         if self.entry.state().phase.is_linked() {
             self.reset_to(deadline);
         } else {
-            set_state(self.entry.word(), State::unlinked(Phase::Idle, deadline));
+            set_state(
+                self.entry.word(),
+                State::unlinked(TimerPhase::Idle, deadline),
+            );
         }
     }
 

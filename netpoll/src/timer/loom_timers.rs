@@ -33,7 +33,7 @@ fn beside(rig: &Arc<Rig>, work: fn(&Rig)) -> thread::JoinHandle<()> {
 fn cancel_against_fire() {
     model(1, |rig| {
         let (first, second) = (rig.start(0, SOON), rig.start(0, SOON));
-        let firing = beside(rig, |rig| rig.ring(SOON));
+        let firing = beside(rig, |rig| rig.fire(SOON));
         let wakes = first.cancel();
         firing.join().unwrap();
         assert_eq!(Arc::strong_count(&wakes), 1);
@@ -46,14 +46,14 @@ fn cancel_against_fire() {
 fn reset_against_fire() {
     model(1, |rig| {
         let mut waiter = rig.start(0, SOON);
-        let firing = beside(rig, |rig| rig.ring(SOON));
+        let firing = beside(rig, |rig| rig.fire(SOON));
         waiter.timer.as_mut().reset_to(LATER);
         assert!(waiter.poll().is_pending());
         firing.join().unwrap();
         assert!(rig.alarm_covers(LATER));
 
         let woken = waiter.woken();
-        rig.ring(LATER);
+        rig.fire(LATER);
         assert_eq!(waiter.woken(), woken + 1);
         assert!(waiter.poll().is_ready());
     });
@@ -63,7 +63,7 @@ fn reset_against_fire() {
 fn new_waker_against_fire() {
     model(1, |rig| {
         let mut waiter = rig.start(0, SOON);
-        let firing = beside(rig, |rig| rig.ring(SOON));
+        let firing = beside(rig, |rig| rig.fire(SOON));
         let old = std::mem::take(&mut waiter.wakes);
         let ready = waiter.poll().is_ready();
         firing.join().unwrap();
@@ -77,7 +77,7 @@ fn alarm_covers_a_timer_armed_during_a_sweep() {
     for queue in 0..2 {
         model(2, move |rig| {
             let _others = (rig.start(0, SOON), rig.start(0, LATEST));
-            let sweep = beside(rig, |rig| rig.ring(SOON));
+            let sweep = beside(rig, |rig| rig.fire(SOON));
             let _waiter = rig.start(queue, LATER);
             sweep.join().unwrap();
             assert!(rig.alarm_covers(LATER));
@@ -89,9 +89,9 @@ fn alarm_covers_a_timer_armed_during_a_sweep() {
 fn alarm_survives_two_sweeps_and_a_worker_firing() {
     model(1, |rig| {
         let (due, _waiting) = (rig.start(0, SOON), rig.start(0, LATER));
-        let sweep = beside(rig, |rig| rig.ring(SOON));
+        let sweep = beside(rig, |rig| rig.fire(SOON));
         wake_all(|wakers| rig.timers.queue(0).fire(SOON, wakers));
-        rig.ring(SOON);
+        rig.fire(SOON);
         sweep.join().unwrap();
         assert_eq!(due.woken(), 1);
         assert!(rig.alarm_covers(LATER));

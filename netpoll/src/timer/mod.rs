@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use alarm::{Alarm, Bell};
+use alarm::{Alarm, AlarmDriver};
 use clock::Clock;
 pub use clock::{ClockError, ClockMode, any_clock_was_paused};
 pub use handle::{Timer, TimersClosed};
@@ -32,7 +32,7 @@ use tick::{NEVER, Tick};
 use crate::Poller;
 
 /// What all queues of an executor have in common.
-struct Shared {
+struct TimerShared {
     clock: Clock,
     alarm: Alarm,
 }
@@ -42,20 +42,20 @@ struct Shared {
 /// While the clock runs, the poller's alarm is set no later than the earliest deadline. Whoever
 /// sees it go off must call [`fire_all_due`](Self::fire_all_due), or it is not set again.
 pub struct Timers {
-    shared: Arc<Shared>,
+    shared: Arc<TimerShared>,
     queues: Box<[Arc<TimerQueue>]>,
 }
 
 impl Timers {
     /// Makes `queues` empty queues, or one if that is zero.
     pub fn new(queues: usize, poller: Arc<Poller>, clock: ClockMode) -> Self {
-        Self::with_bell(queues, poller, clock)
+        Self::with_driver(queues, poller, clock)
     }
 
-    fn with_bell(queues: usize, bell: Arc<dyn Bell>, clock: ClockMode) -> Self {
-        let shared = Arc::new(Shared {
+    fn with_driver(queues: usize, driver: Arc<dyn AlarmDriver>, clock: ClockMode) -> Self {
+        let shared = Arc::new(TimerShared {
             clock: Clock::new(clock),
-            alarm: Alarm::new(bell),
+            alarm: Alarm::new(driver),
         });
         let queue = |_| Arc::new(TimerQueue::new(Arc::clone(&shared)));
         let queues = (0..queues.max(1)).map(queue).collect();
@@ -73,7 +73,7 @@ impl Timers {
     /// that would wake for the alarm, since the caller may be that thread.
     #[inline]
     pub fn fire_due(&self, index: usize, wakers: &mut Vec<Waker>) {
-        if self.shared.alarm.bell.take_unannounced() {
+        if self.shared.alarm.driver.take_unannounced() {
             return self.fire_all_due(wakers);
         }
         let queue = self.queue(index);
@@ -98,10 +98,10 @@ impl Timers {
     }
 
     fn sweep(&self, now: Tick, wakers: &mut Vec<Waker>) {
-        let Shared { clock, alarm } = &*self.shared;
+        let TimerShared { clock, alarm } = &*self.shared;
         alarm.forget();
         let promises = self.queues.iter().map(|queue| queue.sweep(now, wakers));
-        alarm.ring_by(promises.fold(NEVER, Tick::min), clock);
+        alarm.fire_by(promises.fold(NEVER, Tick::min), clock);
     }
 
     /// Fires every timer that is due at `now`, and returns how many.
@@ -157,7 +157,7 @@ impl Timers {
         Ok(())
     }
 
-    /// After a change of the clock the alarm's setting means nothing. No deadline is as early as
+    /// Sets the alarm again after the clock has changed. No deadline is as early as
     /// tick zero, so this sweep fires none.
     fn reset_alarm(&self) {
         self.sweep(0, &mut Vec::new());

@@ -9,8 +9,8 @@ use unstall_primitives::WordLock;
 use unstall_primitives::atomic::AtomicU64;
 use unstall_primitives::atomic::Ordering::Relaxed;
 
-use super::Shared;
-use super::entry::{Entry, Phase, State, set_state};
+use super::TimerShared;
+use super::entry::{State, TimerEntry, TimerPhase, set_state};
 use super::tick::{self, NEVER, Tick};
 use super::wheel::Wheel;
 
@@ -21,15 +21,15 @@ const BATCH: usize = if cfg!(unstall_loom) { 2 } else { 512 };
 #[repr(align(128))]
 pub struct TimerQueue {
     /// No timer here is due before this, and it is `NEVER` if there is none. Written under the
-    /// lock. A stale reading only leaves a timer to the alarm.
+    /// lock. After a stale read, the alarm still fires the timer.
     earliest: AtomicU64,
     /// See the `alarm` module. Written under the lock.
     promised: AtomicU64,
-    shared: Arc<Shared>,
-    locked: WordLock<Locked>,
+    shared: Arc<TimerShared>,
+    locked: WordLock<QueueState>,
 }
 
-struct Locked {
+struct QueueState {
     closed: bool,
     wheel: Wheel,
 }
@@ -44,14 +44,14 @@ pub(super) enum Arming {
 }
 
 impl TimerQueue {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
+    pub(super) fn new(shared: Arc<TimerShared>) -> Self {
         Self {
             earliest: AtomicU64::new(NEVER),
             promised: AtomicU64::new(NEVER),
             shared,
             locked: WordLock::new(
                 0,
-                Locked {
+                QueueState {
                     closed: false,
                     wheel: Wheel::new(),
                 },
@@ -94,7 +94,12 @@ impl TimerQueue {
     /// The caller owns `entry`, uses it with no other queue, keeps it in place, and calls
     /// [`cancel`](Self::cancel) before freeing it.
     #[inline]
-    pub(super) unsafe fn arm(&self, entry: &Entry, deadline: Tick, waker: Option<Waker>) -> Arming {
+    pub(super) unsafe fn arm(
+        &self,
+        entry: &TimerEntry,
+        deadline: Tick,
+        waker: Option<Waker>,
+    ) -> Arming {
         // The clock is read only for the earliest timer. Any other that is overdue is behind one
         // that the next turn of the wheel will find.
         let clock = &self.shared.clock;
@@ -103,7 +108,7 @@ impl TimerQueue {
 
         let mut replaced = None;
         let (mut must_ring, mut is_first) = (false, false);
-        let arming = self.locked.with(|Locked { closed, wheel }| {
+        let arming = self.locked.with(|QueueState { closed, wheel }| {
             // SAFETY: the lock is held, and each path below gives the entry a new state.
             let kept = unsafe { unlink(wheel, entry) };
             let waker = if waker.is_some() {
@@ -113,20 +118,20 @@ impl TimerQueue {
                 kept
             };
             if *closed {
-                set_state(entry.word(), State::unlinked(Phase::Idle, deadline));
+                set_state(entry.word(), State::unlinked(TimerPhase::Idle, deadline));
                 return Arming::Closed(waker);
             }
             if overdue || wheel.has_reached(deadline) {
-                set_state(entry.word(), State::unlinked(Phase::Fired, deadline));
+                set_state(entry.word(), State::unlinked(TimerPhase::Fired, deadline));
                 self.note_if_empty(wheel);
                 return Arming::Due(waker);
             }
             // SAFETY: the caller owns the entry and keeps it valid. It is unlinked, has no waker,
             // and the lock is held.
             unsafe {
-                let phase = waker.map_or(Phase::Armed, |waker| {
+                let phase = waker.map_or(TimerPhase::Armed, |waker| {
                     entry.put_waker(waker);
-                    Phase::Awaited
+                    TimerPhase::Awaited
                 });
                 wheel.insert(entry, phase, deadline);
             }
@@ -139,11 +144,11 @@ impl TimerQueue {
             Arming::Linked
         });
         if must_ring {
-            self.shared.alarm.ring_by(deadline, clock);
+            self.shared.alarm.fire_by(deadline, clock);
         }
         if is_first && clock.is_paused() {
             // An executor that found no timer to advance its clock to may have gone to sleep.
-            self.shared.alarm.bell.wake();
+            self.shared.alarm.driver.wake();
         }
         drop(replaced);
         arming
@@ -155,8 +160,8 @@ impl TimerQueue {
     ///
     /// The caller owns `entry`, has used it with no other queue, and does not use it again.
     #[inline]
-    pub(super) unsafe fn cancel(&self, entry: &Entry) -> Option<Waker> {
-        self.locked.with(|Locked { wheel, .. }| {
+    pub(super) unsafe fn cancel(&self, entry: &TimerEntry) -> Option<Waker> {
+        self.locked.with(|QueueState { wheel, .. }| {
             // SAFETY: the lock is held, and nobody looks at the entry's state again.
             let waker = unsafe { unlink(wheel, entry) };
             self.note_if_empty(wheel);
@@ -190,7 +195,7 @@ impl TimerQueue {
         self.turn(now, wakers, |_| {})
     }
 
-    /// Fires one batch if the promised tick has come, and returns the promise that now stands.
+    /// Fires one batch if the promised tick has come, and returns the new promised tick.
     /// The caller must set the alarm for it.
     pub(super) fn sweep(&self, now: Tick, wakers: &mut Vec<Waker>) -> Tick {
         let mut promise = self.promised();
@@ -205,8 +210,8 @@ impl TimerQueue {
 
     fn turn(&self, now: Tick, wakers: &mut Vec<Waker>, then: impl FnOnce(Tick)) -> usize {
         wakers.reserve(BATCH);
-        self.locked.with(|Locked { wheel, .. }| {
-            let fired = wheel.turn(now, BATCH, Phase::Fired, wakers);
+        self.locked.with(|QueueState { wheel, .. }| {
+            let fired = wheel.turn(now, BATCH, TimerPhase::Fired, wakers);
             let earliest = wheel.earliest();
             self.earliest.store(earliest, Relaxed);
             then(earliest);
@@ -216,9 +221,9 @@ impl TimerQueue {
 
     /// Refuses timers from now on, and disarms those that are set.
     pub(super) fn close(&self, wakers: &mut Vec<Waker>) {
-        self.locked.with(|Locked { closed, wheel }| {
+        self.locked.with(|QueueState { closed, wheel }| {
             *closed = true;
-            wheel.turn(NEVER, usize::MAX, Phase::Idle, wakers);
+            wheel.turn(NEVER, usize::MAX, TimerPhase::Idle, wakers);
             self.earliest.store(NEVER, Relaxed);
             self.promised.store(NEVER, Relaxed);
         });
@@ -231,7 +236,7 @@ impl TimerQueue {
 ///
 /// `entry` is in no other wheel, and its state is replaced before anyone reads it again.
 #[inline]
-unsafe fn unlink(wheel: &mut Wheel, entry: &Entry) -> Option<Waker> {
+unsafe fn unlink(wheel: &mut Wheel, entry: &TimerEntry) -> Option<Waker> {
     let State { phase, slot, .. } = entry.state();
     if !phase.is_linked() {
         return None;

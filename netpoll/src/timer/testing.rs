@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::alarm::Bell;
+use super::alarm::AlarmDriver;
 use super::tick::{self, Tick};
 use super::{ClockMode, Timer, Timers, TimersClosed};
 
@@ -14,29 +14,29 @@ use super::{ClockMode, Timer, Timers, TimersClosed};
 pub(super) const FAR: Tick = 1 << 40;
 
 #[derive(Default)]
-struct Recorder(Mutex<Option<Duration>>);
+struct FakeAlarm(Mutex<Option<Duration>>);
 
-impl Bell for Recorder {
-    fn ring_after(&self, delay: Duration) {
+impl AlarmDriver for FakeAlarm {
+    fn fire_after(&self, delay: Duration) {
         *self.0.lock().unwrap() = Some(delay);
     }
 }
 
 pub(super) struct Rig {
     pub(super) timers: Timers,
-    bell: Arc<Recorder>,
+    driver: Arc<FakeAlarm>,
 }
 
 impl Rig {
     pub(super) fn new(queues: usize, mode: ClockMode) -> Self {
-        let bell = Arc::new(Recorder::default());
-        let timers = Timers::with_bell(queues, bell.clone(), mode);
-        Self { timers, bell }
+        let driver = Arc::new(FakeAlarm::default());
+        let timers = Timers::with_driver(queues, driver.clone(), mode);
+        Self { timers, driver }
     }
 
     /// A timer that has been polled once.
-    pub(super) fn start(&self, queue: usize, deadline: Tick) -> Waiter {
-        let mut waiter = Waiter {
+    pub(super) fn start(&self, queue: usize, deadline: Tick) -> PolledTimer {
+        let mut waiter = PolledTimer {
             timer: Box::pin(Timer::new(self.timers.queue(queue), deadline)),
             wakes: Arc::default(),
         };
@@ -46,7 +46,7 @@ impl Rig {
 
     /// The delay that the alarm was last set to, unless it has gone off since.
     pub(super) fn alarm(&self) -> Option<Duration> {
-        *self.bell.0.lock().unwrap()
+        *self.driver.0.lock().unwrap()
     }
 
     pub(super) fn alarm_covers(&self, deadline: Tick) -> bool {
@@ -55,8 +55,8 @@ impl Rig {
     }
 
     /// Lets the alarm go off as if the time were `now`.
-    pub(super) fn ring(&self, now: Tick) {
-        *self.bell.0.lock().unwrap() = None;
+    pub(super) fn fire(&self, now: Tick) {
+        *self.driver.0.lock().unwrap() = None;
         wake_all(|wakers| self.timers.sweep(now, wakers));
     }
 }
@@ -77,12 +77,12 @@ impl Wake for Wakes {
     }
 }
 
-pub(super) struct Waiter {
+pub(super) struct PolledTimer {
     pub(super) timer: Pin<Box<Timer>>,
     pub(super) wakes: Arc<Wakes>,
 }
 
-impl Waiter {
+impl PolledTimer {
     pub(super) fn poll(&mut self) -> Poll<Result<(), TimersClosed>> {
         self.timer.as_mut().poll(&self.wakes.clone().into())
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::testing::{FAR, Rig, Waiter, wake_all};
+use super::testing::{FAR, PolledTimer, Rig, wake_all};
 use super::tick::{self, PER_MILLI, Tick};
 use super::{ClockMode, Timer, TimersClosed};
 
@@ -23,7 +23,7 @@ fn timers_fire_exactly_when_due_and_the_alarm_covers_the_rest() {
         let bits = rng.u32(3..40);
         let rig = Rig::new(3, ClockMode::Real);
         let mut now = FAR - 5;
-        let mut live: Vec<(Tick, Waiter)> = Vec::new();
+        let mut live: Vec<(Tick, PolledTimer)> = Vec::new();
         for _ in 0..400 {
             let deadline = now + distance(&mut rng, bits);
             let chosen = rng.choice(0..live.len());
@@ -38,7 +38,7 @@ fn timers_fire_exactly_when_due_and_the_alarm_covers_the_rest() {
                 }
                 (3, _) => {
                     now += distance(&mut rng, bits - 2);
-                    rig.ring(now);
+                    rig.fire(now);
                 }
                 _ => live.push((deadline, rig.start(rng.usize(..3), deadline))),
             }
@@ -62,7 +62,7 @@ fn a_crowd_fires_in_order_and_in_batches_that_survive_cancelling() {
     let mut live: Vec<_> = deadlines.map(|at| (at, rig.start(0, at))).collect();
     live.sort_by_key(|(deadline, _)| *deadline);
     while !live.is_empty() {
-        rig.ring(2 * FAR);
+        rig.fire(2 * FAR);
         let (fired, waiting): (Vec<_>, _) = live.into_iter().partition(|(_, w)| w.woken() == 1);
         live = waiting;
         assert!(fired.len() <= 512);
@@ -97,7 +97,7 @@ fn later_timers_leave_the_alarm_alone() {
         drop(rig.start(0, FAR + later));
     }
     assert_eq!(rig.alarm(), setting);
-    rig.ring(FAR);
+    rig.fire(FAR);
     assert_eq!(rig.alarm(), None);
 }
 

@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use unstall_primitives::list::List;
 
-use super::entry::{self, Entry, Phase, State, set_state};
+use super::entry::{self, State, TimerEntry, TimerPhase, set_state};
 use super::tick::{self, NEVER, Tick};
 
 const DIGIT_BITS: u32 = 6;
@@ -19,8 +19,8 @@ const LEVELS: usize = tick::BITS.div_ceil(DIGIT_BITS) as usize;
 const SLOTS: usize = LEVELS * WIDTH;
 const _: () = assert!(SLOTS <= entry::MAX_SLOTS);
 
-struct Slot {
-    entries: List<Entry>,
+struct Bucket {
+    entries: List<TimerEntry>,
     /// No entry here is due before this. It saves waking up just to move entries down.
     earliest: Tick,
 }
@@ -32,12 +32,12 @@ pub(super) struct Wheel {
     draining: Option<usize>,
     /// For each level, a bit for each slot that has entries.
     occupied: [u64; LEVELS],
-    slots: [Slot; SLOTS],
+    slots: [Bucket; SLOTS],
 }
 
 impl Wheel {
     pub(super) fn new() -> Self {
-        const EMPTY: Slot = Slot {
+        const EMPTY: Bucket = Bucket {
             entries: List::new(),
             earliest: NEVER,
         };
@@ -55,7 +55,7 @@ impl Wheel {
         self.len == 0
     }
 
-    /// Whether the wheel has turned as far as `deadline`.
+    /// Whether the wheel has advanced as far as `deadline`.
     #[inline]
     pub(super) fn has_reached(&self, deadline: Tick) -> bool {
         deadline <= self.position
@@ -76,7 +76,7 @@ impl Wheel {
     /// `entry` is in no wheel, holds a waker if `phase` says so, and stays valid and unmoved
     /// until it is removed or seen in an unlinked phase.
     #[inline]
-    pub(super) unsafe fn insert(&mut self, entry: &Entry, phase: Phase, deadline: Tick) {
+    pub(super) unsafe fn insert(&mut self, entry: &TimerEntry, phase: TimerPhase, deadline: Tick) {
         debug_assert!(phase.is_linked() && !self.has_reached(deadline));
         let level = ((deadline ^ self.position) | 1).ilog2() / DIGIT_BITS;
         let digit = (deadline >> (level * DIGIT_BITS)) as usize % WIDTH;
@@ -101,7 +101,7 @@ impl Wheel {
     ///
     /// `entry` is in slot `index` of this wheel.
     #[inline]
-    pub(super) unsafe fn remove(&mut self, entry: &Entry, index: usize) {
+    pub(super) unsafe fn remove(&mut self, entry: &TimerEntry, index: usize) {
         let slot = &mut self.slots[index];
         // SAFETY: the caller says that it is in this list.
         unsafe { slot.entries.remove(NonNull::from(entry)) };
@@ -113,14 +113,14 @@ impl Wheel {
         }
     }
 
-    /// Turns towards `now`, in order of deadline. Each entry that is due leaves in the phase
+    /// Advances towards `now`, in order of deadline. Each entry that is due leaves in the phase
     /// `outcome`, and its waker goes to `wakers`. Stops early after handling `limit` entries.
-    /// Returns how many left.
+    /// Returns how many it removed.
     pub(super) fn turn(
         &mut self,
         now: Tick,
         limit: usize,
-        outcome: Phase,
+        outcome: TimerPhase,
         wakers: &mut Vec<Waker>,
     ) -> usize {
         let before = self.len;
@@ -147,7 +147,7 @@ impl Wheel {
 
     /// The next entry to fire or move down, entering another slot if `now` allows.
     #[inline]
-    fn next_to_drain(&mut self, now: Tick) -> Option<NonNull<Entry>> {
+    fn next_to_drain(&mut self, now: Tick) -> Option<NonNull<TimerEntry>> {
         if self.draining.is_none() {
             let first = self.first()?;
             let earliest = self.slots[first].earliest;

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::{error, fmt, io};
 
 use super::{AsyncFdReadyGuard, AsyncFdReadyMutGuard};
-use crate::evented::{Direction, Evented, Interest, Ready, Verdict};
+use crate::evented::{BlockedBy, Direction, Evented, Interest, Ready};
 
 const DUPLEX: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
@@ -205,7 +205,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         mut f: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         self.io
-            .async_io(interest, Verdict::User, || f(self.get_ref()))
+            .async_io(interest, BlockedBy::User, || f(self.get_ref()))
             .await
     }
 
@@ -217,7 +217,7 @@ impl<T: AsRawFd> AsyncFd<T> {
     ) -> io::Result<R> {
         let (registration, inner) = self.io.parts_mut();
         registration
-            .async_io(interest, Verdict::User, || f(inner))
+            .async_io(interest, BlockedBy::User, || f(inner))
             .await
     }
 
@@ -229,7 +229,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         f: impl FnOnce(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         self.io
-            .try_io(interest, Verdict::User, || f(self.get_ref()))
+            .try_io(interest, BlockedBy::User, || f(self.get_ref()))
     }
 
     /// Like [`try_io`](Self::try_io), with mutable access.
@@ -239,7 +239,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         f: impl FnOnce(&mut T) -> io::Result<R>,
     ) -> io::Result<R> {
         let (registration, inner) = self.io.parts_mut();
-        registration.try_io(interest, Verdict::User, || f(inner))
+        registration.try_io(interest, BlockedBy::User, || f(inner))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::fd::AsRawFd;
 use std::{fmt, io};
 
-use unstall_netpoll::Snapshot;
+use unstall_netpoll::ReadyEvent;
 
 use super::AsyncFd;
 use crate::io::Ready;
@@ -36,14 +36,14 @@ use crate::io::Ready;
 #[must_use = "clear the readiness or retain it, or the next wait will end at once"]
 pub struct AsyncFdReadyGuard<'a, T: AsRawFd> {
     async_fd: &'a AsyncFd<T>,
-    seen: Snapshot,
+    seen: ReadyEvent,
 }
 
 /// An [`AsyncFdReadyGuard`] that gives mutable access.
 #[must_use = "clear the readiness or retain it, or the next wait will end at once"]
 pub struct AsyncFdReadyMutGuard<'a, T: AsRawFd> {
     async_fd: &'a mut AsyncFd<T>,
-    seen: Snapshot,
+    seen: ReadyEvent,
 }
 
 /// The operation given to a guard's `try_io` would block, and the readiness has been cleared.
@@ -54,7 +54,7 @@ pub struct TryIoError(());
 macro_rules! guard {
     ($name:ident<$a:lifetime, $T:ident>, $debug:literal, $held:ty, $lent:ty) => {
         impl<$a, $T: AsRawFd> $name<$a, $T> {
-            pub(super) fn new(async_fd: $held, seen: Snapshot) -> Self {
+            pub(super) fn new(async_fd: $held, seen: ReadyEvent) -> Self {
                 Self { async_fd, seen }
             }
 

@@ -88,7 +88,7 @@ impl<R: AsyncBufRead> AsyncBufRead for Take<R> {
         let this = self.project();
         let left = *this.left;
         if left == 0 {
-            // Asking the inner reader could wait for bytes that are not ours.
+            // Asking the inner reader could wait for bytes beyond the limit.
             return Poll::Ready(Ok(&[]));
         }
         let filling = this.inner.poll_fill_buf(cx);

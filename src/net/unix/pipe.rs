@@ -34,7 +34,7 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::evented::{Evented, Interest, Verdict, async_write, set_nonblocking};
+use crate::evented::{BlockedBy, Evented, Interest, async_write, set_nonblocking};
 use crate::io::traits::forward;
 use crate::net::socket::{fd_traits, poll_ready_methods, wait_methods};
 use crate::net::stream::{try_read_methods, try_write_methods};
@@ -194,7 +194,7 @@ macro_rules! pipe_end {
             /// when the kernel did.
             pub fn try_io<R>(&self, f: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
                 let $this = self;
-                $io.try_io(Interest::$interest, Verdict::User, f)
+                $io.try_io(Interest::$interest, BlockedBy::User, f)
             }
         }
     };

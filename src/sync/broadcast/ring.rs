@@ -125,7 +125,7 @@ impl<T> Ring<T> {
         slot.word = stamp(tail.state().count());
         tail.set(tail.state().plus(1));
         let mut wakes = WakeList::new();
-        tail.dismiss_all(&mut wakes);
+        tail.dequeue_all(&mut wakes);
         drop((tail, slot));
         wakes.wake();
         Ok(receivers)
@@ -141,7 +141,7 @@ impl<T> Ring<T> {
         loop {
             if let Some(slot) = worth_locking.then(|| self.find(*next)).flatten() {
                 *next += 1;
-                return Ok(Reading(Some(slot)).clone_value());
+                return Ok(SlotRead(Some(slot)).clone_value());
             }
             let tail = self.tail.state();
             if tail.count() == *next {
@@ -226,10 +226,10 @@ unsafe impl<T> Channel for Ring<T> {
     }
 }
 
-/// A receiver's turn at a slot, which counts as having seen the value even if `Clone` panics.
-struct Reading<'a, T>(Option<WordGuard<'a, Slot<T>>>);
+/// A receiver's access to a slot, which counts as having seen the value even if `Clone` panics.
+struct SlotRead<'a, T>(Option<WordGuard<'a, Slot<T>>>);
 
-impl<T: Clone> Reading<'_, T> {
+impl<T: Clone> SlotRead<'_, T> {
     #[inline]
     fn clone_value(self) -> T {
         let value = self.0.as_ref().and_then(|slot| slot.value.clone());
@@ -237,7 +237,7 @@ impl<T: Clone> Reading<'_, T> {
     }
 }
 
-impl<T> Drop for Reading<'_, T> {
+impl<T> Drop for SlotRead<'_, T> {
     #[inline]
     fn drop(&mut self) {
         // The closure unlocks the slot before the value is dropped.

@@ -73,7 +73,7 @@ fn semaphore_close_races_acquire() {
         let semaphore = Arc::new(Semaphore::new(1));
         let closer = spawn_with(&semaphore, Semaphore::close);
         let mut acquire = Box::pin(semaphore.acquire_many(2));
-        // The second poll may come between the dismissal and the unlocking.
+        // The second poll may come between the dequeuing and the unlocking.
         let polled = (0..2)
             .map(|_| poll_once(acquire.as_mut()))
             .find(|poll| poll.is_ready());

@@ -108,7 +108,7 @@ impl<T> Cursor<T> {
 }
 
 /// The blocks. Dropping it frees them, but drops no value.
-pub(super) struct Chain<T> {
+pub(super) struct BlockList<T> {
     /// The block that the reader is in or will start with.
     oldest: AtomicPtr<Block<T>>,
     /// Filled only by the reader, with `Release`, and emptied only by the writer, after `Acquire`.
@@ -118,7 +118,7 @@ pub(super) struct Chain<T> {
     _owns: PhantomData<T>,
 }
 
-impl<T> Chain<T> {
+impl<T> BlockList<T> {
     /// A chain that will hold no more than `capacity` values at a time.
     pub(super) fn new(capacity: usize) -> Self {
         let null = || AtomicPtr::new(ptr::null_mut());
@@ -211,7 +211,7 @@ impl<T> Chain<T> {
     }
 }
 
-impl<T> Drop for Chain<T> {
+impl<T> Drop for BlockList<T> {
     fn drop(&mut self) {
         for mut block in [self.oldest.load(Relaxed), self.spare.load(Relaxed)] {
             while !block.is_null() {

@@ -9,7 +9,7 @@ use super::error::{SendError, TrySendError};
 use super::{OwnedPermit, Permit, PermitIterator};
 use crate::bridge::{coop, wait};
 use crate::sync::Semaphore;
-use crate::sync::raw::{Claim, Pool};
+use crate::sync::raw::{Acquire, PermitSource};
 
 /// Sends to a [`Receiver`]. The channel closes when the last clone is dropped.
 ///
@@ -155,7 +155,7 @@ impl<T> Sender<T> {
                 Err(refused) => value = refused.into_inner(),
             }
         }
-        if Claim::new(self.chan(), 1).await.is_err() {
+        if Acquire::new(self.chan(), 1).await.is_err() {
             return Err(SendError(value));
         }
         self.chan().send_reserved(value);
@@ -244,7 +244,7 @@ impl<T> Sender<T> {
     ///
     /// Cancelling loses only the place in the queue.
     pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
-        Claim::new(self.chan(), 1)
+        Acquire::new(self.chan(), 1)
             .await
             .map_err(|_| SendError(()))?;
         Ok(Permit::new(self.chan()))
@@ -252,7 +252,7 @@ impl<T> Sender<T> {
 
     /// Like [`Self::reserve`], for `n` values. It also fails if the channel can never hold that many.
     pub async fn reserve_many(&self, n: usize) -> Result<PermitIterator<'_, T>, SendError<()>> {
-        if n > self.max_capacity() || Claim::new(self.chan(), n).await.is_err() {
+        if n > self.max_capacity() || Acquire::new(self.chan(), n).await.is_err() {
             return Err(SendError(()));
         }
         Ok(PermitIterator::new(self.chan(), n))
@@ -260,7 +260,7 @@ impl<T> Sender<T> {
 
     /// [`Self::reserve`] with a permit that takes the sender along, and so borrows nothing.
     pub async fn reserve_owned(self) -> Result<OwnedPermit<T>, SendError<()>> {
-        Claim::new(self.chan(), 1)
+        Acquire::new(self.chan(), 1)
             .await
             .map_err(|_| SendError(()))?;
         Ok(OwnedPermit::new(self))

@@ -11,8 +11,8 @@
 //!
 //! A sender that must wait sets `SENDERS_WAIT` in `head`, and the receiver advances `head` with a
 //! read-modify-write. One of the two comes first: either the sender sees the new room, or the
-//! receiver sees the bit, locks `tail` and grants the room to the line. While there is a line, room
-//! is granted only that way, so nobody overtakes.
+//! receiver sees the bit, locks `tail` and grants the room to the line. While senders are queued,
+//! room is granted only that way, so nobody overtakes.
 
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -23,12 +23,12 @@ use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use unstall_primitives::atomic::{AtomicBool, AtomicU64};
 use unstall_primitives::{Arc, UnsafeCell};
 
-use super::blocks::{Chain, Cursor};
+use super::blocks::{BlockList, Cursor};
 use super::error::{TryRecvError, TrySendError};
 use crate::sync::TryAcquireError;
 use crate::sync::raw::{
-    Channel, Locked, OnDrop, Pool, SenderCount, Strong, WaitQueue, WakeList, WakerParts, Weak,
-    budgeted, drop_each,
+    Channel, Locked, OnDrop, PermitSource, SenderCount, Strong, WaitQueue, WakeList, WakerParts,
+    Weak, budgeted, drop_each,
 };
 
 /// The low bit of `head`. The rest is the count.
@@ -58,7 +58,7 @@ struct Reader<T> {
 #[repr(C)]
 pub(super) struct Chan<T, const BOUNDED: bool> {
     /// Its count is the number of values sent, its flag says that the receiver has closed the
-    /// channel, and its line is the senders that wait for room.
+    /// channel, and its waiters are the senders that wait for room.
     tail: WaitQueue<Tail<T>>,
     /// This and the next two are written only under the lock.
     spent: AtomicU64,
@@ -70,7 +70,7 @@ pub(super) struct Chan<T, const BOUNDED: bool> {
     pub(super) senders: SenderCount,
     /// Senders wait here for the receiver to close.
     closing: WaitQueue,
-    chain: Chain<T>,
+    chain: BlockList<T>,
 
     head: AtomicU64,
     reader: UnsafeCell<Reader<T>>,
@@ -105,7 +105,7 @@ pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, R
         capacity,
         senders: SenderCount::new(),
         closing: WaitQueue::new(0, false, ()),
-        chain: Chain::new(if BOUNDED { capacity } else { usize::MAX }),
+        chain: BlockList::new(if BOUNDED { capacity } else { usize::MAX }),
         head: AtomicU64::new(0),
         reader: UnsafeCell::new(reader),
     });
@@ -125,9 +125,9 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
             let mut wakes = WakeList::new();
             let mut tail = self.tail.lock();
             tail.set(tail.state().with_flag(true));
-            tail.dismiss_all(&mut wakes);
+            tail.dequeue_all(&mut wakes);
             drop(tail);
-            self.closing.lock().dismiss_all(&mut wakes);
+            self.closing.lock().dequeue_all(&mut wakes);
             wakes.wake();
         }
     }
@@ -322,7 +322,8 @@ impl<T> Chan<T, true> {
     #[inline]
     fn admit(&self, permits: usize) -> Result<LockedTail<'_, T>, TryAcquireError> {
         if self.known_room() < permits {
-            // Refusing needs no lock, and while there is a line, no look at the receiver's `head`.
+            // Refusing needs no lock, and while senders are queued, no look at the receiver's
+            // `head`.
             let state = self.tail.state();
             if !state.flag() && (state.has_waiters() || self.room() < permits) {
                 return Err(TryAcquireError::NoPermits);
@@ -377,7 +378,7 @@ pub(super) fn refusal<V>(error: TryAcquireError, value: V) -> TrySendError<V> {
     }
 }
 
-impl<T> Pool for Chan<T, true> {
+impl<T> PermitSource for Chan<T, true> {
     type Data = Tail<T>;
 
     #[inline]

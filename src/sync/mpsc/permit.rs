@@ -5,7 +5,7 @@ use std::{fmt, mem};
 
 use super::Sender;
 use super::chan::Chan;
-use crate::sync::raw::Pool;
+use crate::sync::raw::PermitSource;
 
 /// Room for one value. Dropping it frees the room.
 ///

@@ -1,6 +1,6 @@
 //! The parts that the channels and locks are made of.
 
-mod claim;
+mod acquire;
 mod permits;
 mod senders;
 mod wait_queue;
@@ -9,8 +9,8 @@ mod wakers;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-pub(crate) use claim::{Claim, Pool};
-pub(crate) use permits::{Hold, Owner, Permits};
+pub(crate) use acquire::{Acquire, PermitSource};
+pub(crate) use permits::{HasPermits, HeldPermits, Permits};
 pub(crate) use senders::{Channel, SenderCount, Strong, Weak};
 pub(crate) use unstall_primitives::unwind::OnDrop;
 pub(crate) use unstall_primitives::waker::WakerParts;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Claim, Locked, Pool, State, WaitQueue, WakeList};
+use super::{Acquire, Locked, PermitSource, State, WaitQueue, WakeList};
 use crate::sync::TryAcquireError;
 
 pub(crate) struct Permits(WaitQueue);
@@ -42,8 +42,8 @@ impl Permits {
     }
 
     #[inline]
-    pub(crate) fn take(&self, permits: usize) -> Claim<'_, Self> {
-        Claim::new(self, permits)
+    pub(crate) fn take(&self, permits: usize) -> Acquire<'_, Self> {
+        Acquire::new(self, permits)
     }
 
     /// Removes up to `permits` free permits, and returns how many it found.
@@ -75,7 +75,7 @@ impl Permits {
     }
 }
 
-impl Pool for Permits {
+impl PermitSource for Permits {
     type Data = ();
 
     #[inline]
@@ -115,25 +115,25 @@ impl Pool for Permits {
 }
 
 /// Something that contains a semaphore, or points to one that does.
-pub(crate) trait Owner {
+pub(crate) trait HasPermits {
     fn permits(&self) -> &Permits;
 }
 
-impl Owner for Permits {
+impl HasPermits for Permits {
     #[inline]
     fn permits(&self) -> &Permits {
         self
     }
 }
 
-impl<O: Owner + ?Sized> Owner for &O {
+impl<O: HasPermits + ?Sized> HasPermits for &O {
     #[inline]
     fn permits(&self) -> &Permits {
         O::permits(self)
     }
 }
 
-impl<O: Owner + ?Sized> Owner for Arc<O> {
+impl<O: HasPermits + ?Sized> HasPermits for Arc<O> {
     #[inline]
     fn permits(&self) -> &Permits {
         O::permits(self)
@@ -141,12 +141,12 @@ impl<O: Owner + ?Sized> Owner for Arc<O> {
 }
 
 /// Permits that have been taken, and go back when this is dropped.
-pub(crate) struct Hold<O: Owner> {
+pub(crate) struct HeldPermits<O: HasPermits> {
     pub(crate) owner: O,
     pub(crate) count: usize,
 }
 
-impl<O: Owner> Hold<O> {
+impl<O: HasPermits> HeldPermits<O> {
     #[inline]
     pub(crate) fn try_new(owner: O, count: usize) -> Result<Self, TryAcquireError> {
         owner.permits().try_take(count)?;
@@ -162,7 +162,7 @@ impl<O: Owner> Hold<O> {
     }
 }
 
-impl<O: Owner> Drop for Hold<O> {
+impl<O: HasPermits> Drop for HeldPermits<O> {
     #[inline]
     fn drop(&mut self) {
         self.owner.permits().give_back(self.count);

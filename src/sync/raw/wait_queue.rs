@@ -1,4 +1,4 @@
-//! A line of waiting futures, with a counter and a flag that change atomically with it.
+//! A queue of waiting futures, with a counter and a flag that change atomically with it.
 //!
 //! | Bits of the word | Meaning |
 //! |---|---|
@@ -11,8 +11,8 @@
 //! the condition either holds the lock or swaps a word that shows the line empty. So no wake-up is
 //! lost.
 //!
-//! A node lives in its pinned [`Waiter`]. While its `in_line` is set, its other fields belong to the
-//! holder of the lock, and otherwise to the waiter. Whoever dismisses a node clears `in_line` last,
+//! A node lives in its pinned [`Waiter`]. While its `queued` is set, its other fields belong to the
+//! holder of the lock, and otherwise to the waiter. Whoever dequeues a node clears `queued` last,
 //! with `Release`. The waiter reads it with `Acquire`, and may then finish, and free the node,
 //! without taking the lock.
 
@@ -76,10 +76,10 @@ struct Node {
     waker: ManuallyDrop<UnsafeCell<Option<Waker>>>,
     /// A number passed between the waiter and whoever serves it, such as the permits it lacks.
     note: UnsafeCell<usize>,
-    in_line: AtomicBool,
+    queued: AtomicBool,
 }
 
-// SAFETY: `in_line` and the queue's lock give the cells to one thread at a time.
+// SAFETY: `queued` and the queue's lock give the cells to one thread at a time.
 unsafe impl Sync for Node {}
 impl UnwindSafe for Node {}
 impl RefUnwindSafe for Node {}
@@ -91,13 +91,13 @@ impl Node {
             links: Links::new(),
             waker: ManuallyDrop::new(UnsafeCell::new(None)),
             note: UnsafeCell::new(0),
-            in_line: AtomicBool::new(false),
+            queued: AtomicBool::new(false),
         }
     }
 
     #[inline]
     fn is_in_line(&self) -> bool {
-        self.in_line.load(Acquire)
+        self.queued.load(Acquire)
     }
 }
 
@@ -179,7 +179,7 @@ impl<D> Locked<'_, D> {
         self.0.word = state.0;
     }
 
-    /// Dismisses the waiter at `end` with `note`. Returns its waker, if it left one.
+    /// Dequeues the waiter at `end` with `note`. Returns its waker, if it left one.
     #[inline]
     pub(crate) fn dismiss_one(&mut self, end: End, note: usize) -> Option<Waker> {
         let node = match end {
@@ -189,36 +189,36 @@ impl<D> Locked<'_, D> {
         // SAFETY: the node is in this line, which is locked.
         unsafe {
             node.as_ref().note.with_mut(|slot| *slot = note);
-            self.dismiss(node)
+            self.dequeue(node)
         }
     }
 
-    /// Dismisses everyone, leaving their notes as they are.
+    /// Dequeues everyone, leaving their notes as they are.
     #[inline]
-    pub(crate) fn dismiss_all(&mut self, wakes: &mut WakeList) {
+    pub(crate) fn dequeue_all(&mut self, wakes: &mut WakeList) {
         if self.state().has_waiters() {
-            // A dismissed waiter may run at once, and must find the state that dismissed it.
+            // A dequeued waiter may run at once, and must find the state that dequeued it.
             self.0.publish();
             while let Some(node) = self.0.line.front() {
                 // SAFETY: the node is in this line.
-                wakes.push(unsafe { self.dismiss(node) });
+                wakes.push(unsafe { self.dequeue(node) });
             }
         }
     }
 
-    /// Dismisses everyone, unlocks, and wakes them.
+    /// Dequeues everyone, unlocks, and wakes them.
     #[inline]
     pub(crate) fn wake_all(mut self) {
         if self.state().has_waiters() {
             let mut wakes = WakeList::new();
-            self.dismiss_all(&mut wakes);
+            self.dequeue_all(&mut wakes);
             drop(self);
             wakes.wake();
         }
     }
 
-    /// Pays `permits` towards the waiters' notes, front first, and dismisses those who are paid in
-    /// full. Returns the permits left over.
+    /// Grants `permits` to the waiters, front first, and dequeues those that then lack none.
+    /// Returns the permits left over.
     #[inline]
     pub(crate) fn grant(&mut self, mut permits: usize, wakes: &mut WakeList) -> usize {
         while let Some(node) = self.0.line.front().filter(|_| permits > 0) {
@@ -231,7 +231,7 @@ impl<D> Locked<'_, D> {
                     *lacking == 0
                 });
                 if paid_in_full {
-                    wakes.push(self.dismiss(node));
+                    wakes.push(self.dequeue(node));
                 }
             }
         }
@@ -242,15 +242,15 @@ impl<D> Locked<'_, D> {
     ///
     /// `node` must be in this line. It may be freed as soon as this returns.
     #[inline]
-    unsafe fn dismiss(&mut self, node: NonNull<Node>) -> Option<Waker> {
-        // SAFETY: the node is valid, and its fields are ours, until `in_line` is cleared.
+    unsafe fn dequeue(&mut self, node: NonNull<Node>) -> Option<Waker> {
+        // SAFETY: the node is valid, and its fields are ours, until `queued` is cleared.
         unsafe {
             self.0.line.remove(node);
             if self.0.line.is_empty() {
                 self.0.word &= !OCCUPIED;
             }
             let waker = node.as_ref().waker.with_mut(|waker| (*waker).take());
-            node.as_ref().in_line.store(false, Release);
+            node.as_ref().queued.store(false, Release);
             waker
         }
     }
@@ -326,10 +326,7 @@ impl<Q: QueueRef> Waiter<Q> {
         waker: Option<&Waker>,
         must_wait: impl FnOnce(&mut Locked<'_, Q::Data>, &mut usize) -> bool,
     ) -> bool {
-        assert!(
-            self.node_in_line().is_none(),
-            "a waiter joined a line twice"
-        );
+        assert!(self.queued_node().is_none(), "a waiter joined a line twice");
         // SAFETY: nothing is moved, and the old node is in no line.
         let this = unsafe { self.get_unchecked_mut() };
         let node = &*this.node.insert(Node::new());
@@ -346,7 +343,7 @@ impl<Q: QueueRef> Waiter<Q> {
                 return false;
             }
             node.waker.with_mut(|slot| slot.write(spare.take()));
-            node.in_line.store(true, Relaxed);
+            node.queued.store(true, Relaxed);
             locked.0.line.push_back(NonNull::from(node));
         }
         locked.0.word |= OCCUPIED;
@@ -356,7 +353,7 @@ impl<Q: QueueRef> Waiter<Q> {
     /// Ready if the waiter is out of line. Otherwise it leaves `waker` to be woken.
     #[inline]
     pub(crate) fn poll(self: Pin<&mut Self>, waker: Option<&Waker>) -> Poll<()> {
-        if self.node_in_line().is_none() {
+        if self.queued_node().is_none() {
             return Poll::Ready(());
         }
         match waker {
@@ -368,7 +365,7 @@ impl<Q: QueueRef> Waiter<Q> {
     }
 
     /// Waits until `done` holds, and returns the state for which it did. Whoever makes it true must
-    /// then dismiss everyone. It is also called under the lock.
+    /// then dequeue everyone. It is also called under the lock.
     #[inline]
     pub(crate) fn poll_until(
         mut self: Pin<&mut Self>,
@@ -401,7 +398,7 @@ impl<Q: QueueRef> Waiter<Q> {
     }
 
     #[inline]
-    fn node_in_line(&self) -> Option<&Node> {
+    fn queued_node(&self) -> Option<&Node> {
         self.node.as_ref().filter(|node| node.is_in_line())
     }
 
@@ -412,7 +409,7 @@ impl<Q: QueueRef> Waiter<Q> {
         let this = unsafe { self.get_unchecked_mut() };
         this.waker_id = spare.as_ref().map(WakerParts::of);
         let _locked = this.queue().lock();
-        let Some(node) = this.node_in_line() else {
+        let Some(node) = this.queued_node() else {
             return Poll::Ready(());
         };
         // SAFETY: the node is in line and we hold the lock. `spare` outlives the lock.
@@ -423,15 +420,15 @@ impl<Q: QueueRef> Waiter<Q> {
 
     #[inline]
     fn step_out(&self) -> Option<Waker> {
-        self.node_in_line().and_then(|_| self.unlink())
+        self.queued_node().and_then(|_| self.unlink())
     }
 
     #[cold]
     fn unlink(&self) -> Option<Waker> {
         let mut locked = self.queue().lock();
-        let node = self.node_in_line()?;
+        let node = self.queued_node()?;
         // SAFETY: the node only ever joins this line, and is still in it.
-        unsafe { locked.dismiss(NonNull::from(node)) }
+        unsafe { locked.dequeue(NonNull::from(node)) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use crate::sync::raw::{Hold, Permits};
+use crate::sync::raw::{HeldPermits, Permits};
 
 /// Shared access to the value of a [`RwLock`](super::RwLock). Dropping it unlocks.
 ///
@@ -22,7 +22,7 @@ use crate::sync::raw::{Hold, Permits};
 #[clippy::has_significant_drop]
 #[must_use = "if unused the RwLock will immediately unlock"]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
-    hold: Hold<&'a Permits>,
+    hold: HeldPermits<&'a Permits>,
     value: NonNull<T>,
     _lends: PhantomData<&'a T>,
 }
@@ -45,7 +45,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[clippy::has_significant_drop]
 #[must_use = "if unused the RwLock will immediately unlock"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
-    hold: Hold<&'a Permits>,
+    hold: HeldPermits<&'a Permits>,
     value: NonNull<T>,
     _lends: PhantomData<&'a mut T>,
 }
@@ -54,7 +54,7 @@ pub struct RwLockWriteGuard<'a, T: ?Sized> {
 /// readers might reach that part through a `Cell`.
 #[clippy::has_significant_drop]
 pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
-    hold: Hold<&'a Permits>,
+    hold: HeldPermits<&'a Permits>,
     value: NonNull<T>,
     _lends: PhantomData<&'a mut T>,
 }
@@ -73,7 +73,7 @@ unsafe impl<T: ?Sized + Send + Sync> Send for RwLockMappedWriteGuard<'_, T> {}
 unsafe impl<T: ?Sized + Send + Sync> Sync for RwLockMappedWriteGuard<'_, T> {}
 
 impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
-    pub(super) fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+    pub(super) fn new(value: NonNull<T>, hold: HeldPermits<&'a Permits>) -> Self {
         Self {
             hold,
             value,
@@ -85,7 +85,7 @@ impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
 }
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
-    pub(super) fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+    pub(super) fn new(value: NonNull<T>, hold: HeldPermits<&'a Permits>) -> Self {
         Self {
             hold,
             value,
@@ -109,7 +109,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
 }
 
 impl<'a, T: ?Sized> RwLockMappedWriteGuard<'a, T> {
-    fn new(value: NonNull<T>, hold: Hold<&'a Permits>) -> Self {
+    fn new(value: NonNull<T>, hold: HeldPermits<&'a Permits>) -> Self {
         Self {
             hold,
             value,

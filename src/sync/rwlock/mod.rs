@@ -41,7 +41,7 @@ macro_rules! maps {
 /// Defines a write guard's `downgrade_map` and `try_downgrade_map`.
 macro_rules! downgrade_maps {
     (&$whole:ident => $part:ident, $guard:ty) => {
-        maps!([] $whole => $part, $guard, downgrade_map, try_downgrade_map, Hold::keep_one,
+        maps!([] $whole => $part, $guard, downgrade_map, try_downgrade_map, HeldPermits::keep_one,
             /// Turns into shared access to the part that `f` picks, letting no writer in between.
         );
     };
@@ -60,7 +60,7 @@ pub use owned_guards::{OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard, OwnedR
 
 use super::TryLockError;
 use super::mutex::debug_lock;
-use super::raw::{Hold, Owner, Permits};
+use super::raw::{HasPermits, HeldPermits, Permits};
 use crate::bridge::wait;
 
 const MOST_READERS: u32 = u32::MAX >> 3;
@@ -147,7 +147,7 @@ impl<T: ?Sized> RwLock<T> {
         self.permits.take(1).await.expect("a lock is never closed");
         RwLockReadGuard::new(
             self.pointer(),
-            Hold {
+            HeldPermits {
                 owner: &self.permits,
                 count: 1,
             },
@@ -166,7 +166,7 @@ impl<T: ?Sized> RwLock<T> {
             .expect("a lock is never closed");
         RwLockWriteGuard::new(
             self.pointer(),
-            Hold {
+            HeldPermits {
                 owner: &self.permits,
                 count: self.all(),
             },
@@ -178,7 +178,7 @@ impl<T: ?Sized> RwLock<T> {
         self.permits.take(1).await.expect("a lock is never closed");
         OwnedRwLockReadGuard::new(
             self.pointer(),
-            Hold {
+            HeldPermits {
                 owner: self,
                 count: 1,
             },
@@ -193,7 +193,7 @@ impl<T: ?Sized> RwLock<T> {
             .expect("a lock is never closed");
         OwnedRwLockWriteGuard::new(
             self.pointer(),
-            Hold {
+            HeldPermits {
                 count: self.all(),
                 owner: self,
             },
@@ -288,11 +288,11 @@ impl<T: ?Sized> RwLock<T> {
     }
 }
 
-fn try_hold<O: Owner>(count: usize, owner: O) -> Result<Hold<O>, TryLockError> {
-    Hold::try_new(owner, count).map_err(|_| TryLockError(()))
+fn try_hold<O: HasPermits>(count: usize, owner: O) -> Result<HeldPermits<O>, TryLockError> {
+    HeldPermits::try_new(owner, count).map_err(|_| TryLockError(()))
 }
 
-impl<T: ?Sized> Owner for RwLock<T> {
+impl<T: ?Sized> HasPermits for RwLock<T> {
     fn permits(&self) -> &Permits {
         &self.permits
     }

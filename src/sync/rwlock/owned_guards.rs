@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::RwLock;
-use crate::sync::raw::Hold;
+use crate::sync::raw::HeldPermits;
 
 /// Like [`RwLockReadGuard`](super::RwLockReadGuard), but borrows nothing.
 ///
@@ -27,7 +27,7 @@ use crate::sync::raw::Hold;
 /// ```
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
-    hold: Hold<Arc<RwLock<T>>>,
+    hold: HeldPermits<Arc<RwLock<T>>>,
     value: NonNull<U>,
     _invariant: PhantomData<*mut U>,
 }
@@ -49,14 +49,14 @@ pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
 /// ```
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockWriteGuard<T: ?Sized> {
-    hold: Hold<Arc<RwLock<T>>>,
+    hold: HeldPermits<Arc<RwLock<T>>>,
     value: NonNull<T>,
 }
 
 /// An [`OwnedRwLockWriteGuard`] narrowed to a part of the value.
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockMappedWriteGuard<T: ?Sized, U: ?Sized = T> {
-    hold: Hold<Arc<RwLock<T>>>,
+    hold: HeldPermits<Arc<RwLock<T>>>,
     value: NonNull<U>,
     _invariant: PhantomData<*mut U>,
 }
@@ -81,7 +81,7 @@ unsafe impl<T: ?Sized + Send + Sync, U: ?Sized + Send + Sync> Sync
 }
 
 impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
-    pub(super) fn new(value: NonNull<U>, hold: Hold<Arc<RwLock<T>>>) -> Self {
+    pub(super) fn new(value: NonNull<U>, hold: HeldPermits<Arc<RwLock<T>>>) -> Self {
         Self {
             hold,
             value,
@@ -96,7 +96,7 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
 }
 
 impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
-    pub(super) fn new(value: NonNull<T>, hold: Hold<Arc<RwLock<T>>>) -> Self {
+    pub(super) fn new(value: NonNull<T>, hold: HeldPermits<Arc<RwLock<T>>>) -> Self {
         Self { hold, value }
     }
 
@@ -121,7 +121,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
 }
 
 impl<T: ?Sized, U: ?Sized> OwnedRwLockMappedWriteGuard<T, U> {
-    fn new(value: NonNull<U>, hold: Hold<Arc<RwLock<T>>>) -> Self {
+    fn new(value: NonNull<U>, hold: HeldPermits<Arc<RwLock<T>>>) -> Self {
         Self {
             hold,
             value,

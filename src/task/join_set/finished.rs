@@ -31,16 +31,16 @@ struct Stack {
 }
 
 #[repr(align(64))]
-struct Block {
+struct LinkBlock {
     stack: Arc<Stack>,
     first: u32,
     /// Each belongs to its waker until it is pushed, and then to the set.
     links: [AtomicU32; BLOCK],
 }
 
-impl ArcWake for Block {
+impl ArcWake for LinkBlock {
     fn vtable() -> &'static ArcVTable<Self> {
-        static VTABLE: ArcVTable<Block> = ArcVTable::NEW;
+        static VTABLE: ArcVTable<LinkBlock> = ArcVTable::NEW;
         &VTABLE
     }
 
@@ -63,8 +63,8 @@ impl ArcWake for Block {
 
 /// The set's end: a queue of the numbers of finished tasks.
 pub(super) struct Finished {
-    blocks: Vec<Arc<Block>>,
-    /// The oldest number taken from the stack. Their links have been turned round.
+    blocks: Vec<Arc<LinkBlock>>,
+    /// The oldest number taken from the stack. Their links have been reversed.
     front: u32,
 }
 
@@ -76,7 +76,8 @@ impl Finished {
         }
     }
 
-    /// An empty queue that no earlier waker reaches. Whoever waits on this one waits on that.
+    /// An empty queue that no earlier waker reaches. A task that waits on this queue is moved to
+    /// it.
     pub(super) fn successor(&self) -> Self {
         let mut next = Self::new();
         let sleeper = self.blocks.first().map(|block| &block.stack.sleeper);
@@ -109,7 +110,7 @@ impl Finished {
                 sleeper: Mutex::new(None),
             }),
         };
-        self.blocks.push(Arc::new(Block {
+        self.blocks.push(Arc::new(LinkBlock {
             stack,
             first: first as u32,
             links: std::array::from_fn(|_| AtomicU32::new(END)),

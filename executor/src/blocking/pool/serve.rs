@@ -8,7 +8,7 @@ use unstall_primitives::unwind::OnDrop;
 use unstall_primitives::{Mailbox, MutexGuard};
 
 use super::Pool;
-use super::state::{State, call_sleepers};
+use super::state::{State, wake_sleepers};
 use crate::blocking::Host;
 use crate::threads::PollStatus;
 use crate::upkeep::heap;
@@ -30,7 +30,7 @@ impl Pool {
         loop {
             if let Some((_, duty)) = state.duties.pop_front() {
                 state.on_duty += 1;
-                call_sleepers(state);
+                wake_sleepers(state);
                 duty();
                 has_polled = true;
                 state = self.state.lock();
@@ -38,7 +38,7 @@ impl Pool {
             } else if state.ready_calls() > 0 {
                 let (key, task) = state.calls.pop_first().expect("one is ready");
                 state.running_calls += 1;
-                call_sleepers(state);
+                wake_sleepers(state);
                 task.run_once();
                 // After the caller's wake-up, so that a paused clock cannot jump in between.
                 self.abandon_call(host, key);
@@ -47,7 +47,7 @@ impl Pool {
             } else if state.ready_jobs() > 0 {
                 let job = state.jobs.pop_front().expect("one is ready");
                 state.running_jobs += 1;
-                call_sleepers(state);
+                wake_sleepers(state);
                 status.begin(&job.task);
                 job.task.run_once();
                 status.end();
@@ -66,7 +66,8 @@ impl Pool {
                 let keep_alive = host.config().keep_alive;
                 let Some(awake) = self.sleep(&mailbox, &mut spinner, keep_alive, has_polled) else {
                     heap::sweep_before_retiring(host);
-                    // Jobs alone may have been a burst, which no poll told upkeep about.
+                    // Upkeep counts only polls, so it would miss the memory left by a burst of
+                    // jobs.
                     return host.note_use();
                 };
                 state = awake;
@@ -84,14 +85,15 @@ impl Pool {
     ) -> Option<MutexGuard<'_, State>> {
         let is_called = heap::sweep_until_called(mailbox);
         while !is_called && mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
-            // Without an answer it does as tokio does, where only threads for jobs retire.
+            // A thread stays if it owns something that would die with it. If the OS cannot say, any
+            // thread that has polled tasks stays, as in tokio.
             if unstall_os::owns_resources().unwrap_or(has_polled) {
                 keep_alive = keep_alive.max(RECHECK_RETIREMENT);
                 continue;
             }
             let mut state = self.state.lock();
             let Some(place) = state.sleepers.iter().position(|s| Arc::ptr_eq(s, mailbox)) else {
-                // It has just been called.
+                // It has just been woken, and the message is on its way.
                 drop(state);
                 mailbox.receive(None);
                 break;

@@ -21,7 +21,7 @@ pub(super) struct State {
     pub(super) running_calls: usize,
     /// For dumps: the job that each thread runs.
     pub(super) statuses: Vec<Arc<PollStatus>>,
-    /// The last to sleep is the first called, so the others can time out.
+    /// The last to sleep is the first woken, so the others can time out.
     pub(super) sleepers: Vec<Arc<Mailbox<()>>>,
     /// Names for threads that are about to be started.
     pub(super) names: VecDeque<String>,
@@ -64,7 +64,7 @@ impl State {
 }
 
 /// Unlocks, and wakes the sleepers that queued work needs now.
-pub(super) fn call_sleepers(mut state: MutexGuard<'_, State>) {
+pub(super) fn wake_sleepers(mut state: MutexGuard<'_, State>) {
     let wanted = state.duties.len()
         + state.ready_calls()
         + state.ready_jobs().min(state.running_jobs.max(1));
@@ -73,7 +73,7 @@ pub(super) fn call_sleepers(mut state: MutexGuard<'_, State>) {
         state.called += 1;
         Some(sleeper)
     };
-    // One to replace the caller, and one to grow by.
+    // At most two: one to replace the caller, and one more so that their number can double.
     let sleepers = [next(), next()];
     drop(state);
     sleepers

@@ -234,7 +234,7 @@ impl Single {
                 return wake_all(buffers.wakers.drain(..));
             }
             if jobs_running && !is_busy() {
-                // The poll above may have swallowed the job's notification.
+                // The poll above may have consumed the job's notification.
                 return;
             }
         }
@@ -242,7 +242,7 @@ impl Single {
         self.asleep.store(true, Relaxed);
         parker.sleep_in_poller(|| {
             wait::step_aside();
-            // A use that ended upkeep's rest before the fence did not see `asleep`.
+            // A thread that resumed upkeep before the fence did not see `asleep`, and sent no wake.
             let resumed = limit.is_none() && !self.shared.upkeep.is_resting();
             if !resumed && !has_work() {
                 let timeout = blocking.is_short_of_threads().then_some(RETRY).or(limit);

@@ -27,7 +27,7 @@ pub(crate) fn help_teardown(is_woken: impl Fn() -> bool) {
     });
 }
 
-/// The poller does not hear a wake from another thread, so a wait in it is this short.
+/// A wake from another thread does not interrupt the poller, so each wait is limited to this.
 const WAIT: Duration = Duration::from_millis(1);
 
 pub(crate) struct Teardown(pub(crate) Arc<Single>);
@@ -51,7 +51,7 @@ impl Teardown {
         let (mut events, mut wakers) = (Events::with_capacity(64), Vec::new());
         let start = Instant::now();
         while !is_woken() {
-            // Not at once: the destructor may hold a lock that another one takes.
+            // Wait before dropping more tasks: this destructor may hold a lock that theirs take.
             if start.elapsed() >= POLL_GRACE && self.drop_next() {
                 continue;
             }

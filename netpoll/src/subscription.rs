@@ -1,6 +1,6 @@
 //! Which directions the kernel is watching for a source.
 //!
-//! An event for a direction that is ready already wakes a thread for nothing. So the watch on a
+//! An event for a direction that is ready already wakes a thread for nothing. So the events of a
 //! direction can be suspended, for as long as the source counts as ready for it:
 //!
 //! | To suspend | To clear a snapshot |
@@ -9,8 +9,8 @@
 //! | report the direction as ready, at a new tick | clear |
 //!
 //! A snapshot from before that report clears nothing. One from after it comes with the flag,
-//! through the Release and Acquire on the slot's word, so the watch is back before the readiness
-//! goes. The kernel then makes an event if the source became ready while it was not looking.
+//! through the Release and Acquire on the slot's word, so events are resumed before the readiness
+//! is cleared. The kernel then makes an event if the source became ready while they were suspended.
 
 use std::io;
 use std::task::Waker;
@@ -19,10 +19,10 @@ use unstall_primitives::Mutex;
 use unstall_primitives::atomic::AtomicU8;
 use unstall_primitives::atomic::Ordering::Relaxed;
 
-use crate::slot::{Slot, Snapshot};
+use crate::slot::{ReadyEvent, Slot};
 use crate::{Direction, Interest, Ready};
 
-pub(crate) struct Watch {
+pub(crate) struct Subscription {
     wanted: Interest,
     /// `READABLE` and `WRITABLE`, as in a `Ready`. Written with `changing` locked.
     suspended: AtomicU8,
@@ -30,7 +30,7 @@ pub(crate) struct Watch {
     changing: Mutex<()>,
 }
 
-impl Watch {
+impl Subscription {
     /// The source must start out ready for `suspended`.
     pub(crate) fn new(wanted: Interest, suspended: Ready) -> Self {
         Self {
@@ -66,7 +66,7 @@ impl Watch {
     #[inline]
     pub(crate) fn resume(
         &self,
-        used: Snapshot,
+        used: ReadyEvent,
         tell_kernel: impl FnOnce(Interest) -> io::Result<()>,
     ) -> io::Result<()> {
         if !self.suspended().meets(used.ready()) {

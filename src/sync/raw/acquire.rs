@@ -13,8 +13,8 @@ use super::{Locked, WaitQueue, Waiter};
 use crate::bridge::coop;
 use crate::sync::{AcquireError, TryAcquireError};
 
-/// A stock of permits. Its queue's flag means that it is closed.
-pub(crate) trait Pool {
+/// A source of permits. Its queue's flag means that it is closed.
+pub(crate) trait PermitSource {
     type Data;
 
     fn queue(&self) -> &WaitQueue<Self::Data>;
@@ -28,7 +28,7 @@ pub(crate) trait Pool {
     fn give_back(&self, permits: usize);
 }
 
-/// A whole word, so that a claim has no padding to copy.
+/// A whole word, so that the future has no padding to copy.
 #[repr(usize)]
 enum Stage {
     /// Holds nothing: it has not started, or the caller has the permits.
@@ -41,7 +41,7 @@ enum Stage {
 
 pin_project! {
     /// A request for permits. Dropping it gives back those it has collected.
-    pub(crate) struct Claim<'a, P: Pool> {
+    pub(crate) struct Acquire<'a, P: PermitSource> {
         pool: &'a P,
         wanted: usize,
         stage: Stage,
@@ -49,7 +49,7 @@ pin_project! {
         waiter: Waiter<&'a WaitQueue<P::Data>>,
     }
 
-    impl<P: Pool> PinnedDrop for Claim<'_, P> {
+    impl<P: PermitSource> PinnedDrop for Acquire<'_, P> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
             if !matches!(this.stage, Stage::Empty) {
@@ -59,7 +59,7 @@ pin_project! {
     }
 }
 
-impl<'a, P: Pool> Claim<'a, P> {
+impl<'a, P: PermitSource> Acquire<'a, P> {
     #[inline]
     pub(crate) fn new(pool: &'a P, wanted: usize) -> Self {
         let waiter = Waiter::new(pool.queue());
@@ -76,7 +76,7 @@ impl<'a, P: Pool> Claim<'a, P> {
         !matches!(self.stage, Stage::Empty)
     }
 
-    /// Collects the permits, which stay with the claim until [`Self::hand_over`]. A closed pool is
+    /// Collects the permits, which stay with the future until [`Self::hand_over`]. A closed pool is
     /// an error even if they had all been granted.
     #[inline]
     fn poll_collect(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), AcquireError>> {
@@ -108,7 +108,7 @@ impl<'a, P: Pool> Claim<'a, P> {
             Stage::Collecting => ready!(this.waiter.poll(Some(waker))),
             Stage::Full => {}
         }
-        // Only closing dismisses a waiter that still lacks permits.
+        // Only closing dequeues a waiter that still lacks permits.
         let closed = pool.queue().state().flag();
         Poll::Ready(if closed {
             Err(AcquireError(()))
@@ -132,13 +132,13 @@ impl<'a, P: Pool> Claim<'a, P> {
     }
 }
 
-impl<P: Pool> Future for Claim<'_, P> {
+impl<P: PermitSource> Future for Acquire<'_, P> {
     type Output = Result<(), AcquireError>;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // The budget comes second, so that a task which has run out keeps its place in line.
-        // As on tokio, an error is free.
+        // As on tokio, an error spends no budget.
         ready!(self.as_mut().poll_collect(cx.waker()))?;
         ready!(coop::poll_proceed(cx)).made_progress();
         self.hand_over();
