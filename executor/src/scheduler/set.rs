@@ -43,7 +43,7 @@ struct SetRemote {
     waker: Mutex<Option<Waker>>,
 }
 
-impl Remote {
+impl SetRemote {
     /// Cloning and dropping a waker are user code, so both are done outside the lock.
     fn register(&self, waker: &Waker) {
         if !(self.waker.lock().as_ref()).is_some_and(|known| known.will_wake(waker)) {
