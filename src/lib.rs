@@ -9,9 +9,59 @@
 //! # }
 //! ```
 //!
-//! When a poll blocks or computes for long, a monitor thread gives its run queue to another thread,
-//! and the other tasks go on. The modules have tokio's names and signatures, and each has a Cargo
-//! feature of the same name as in tokio. All are on by default.
+//! An [`Executor`] runs *tasks* on a few *workers*, by default one for each CPU. When a task blocks
+//! or computes for long, another thread takes over its worker, and the other tasks go on. That cannot
+//! help futures in the same task, nor tasks that are tied to one thread.
+//!
+//! # A tour
+//!
+//! Start an executor with [`#[unstall::main]`](main) or a [`Builder`], and a task with [`spawn`].
+//! The modules have tokio's names and signatures.
+//!
+//! ```
+//! use std::time::Duration;
+//! use unstall::io::{AsyncReadExt, AsyncWriteExt};
+//! use unstall::net::{TcpListener, TcpStream};
+//! use unstall::time::timeout;
+//!
+//! #[unstall::main]
+//! async fn main() -> std::io::Result<()> {
+//!     let listener = TcpListener::bind("127.0.0.1:0").await?;
+//!     let address = listener.local_addr()?;
+//!     let server = unstall::spawn(async move {
+//!         let (mut stream, _) = listener.accept().await?;
+//!         stream.write_all(b"hello").await
+//!     });
+//!
+//!     let mut client = TcpStream::connect(address).await?;
+//!     let mut greeting = String::new();
+//!     timeout(Duration::from_secs(60), client.read_to_string(&mut greeting)).await??;
+//!     assert_eq!(greeting, "hello");
+//!     server.await?
+//! }
+//! ```
+//!
+//! # Features
+//!
+//! The default is `full`, which is all but the last two.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `rt` | [`Executor`], and [`task`]: spawning, joining, cancelling and blocking calls |
+//! | `attributes` | [`#[unstall::main]`](main) and [`#[unstall::test]`](macro@test) |
+//! | `macros` | [`select!`], [`join!`] and [`try_join!`] |
+//! | `sync` | [`sync`]: channels, locks and semaphores, which work on any executor |
+//! | `time` | [`time`]: sleeps, timeouts and intervals |
+//! | `net` | [`net`]: TCP, UDP and Unix sockets |
+//! | `io-util` | In [`io`], the extension traits, buffers and copying |
+//! | `io-std` | In [`io`], standard input, output and error |
+//! | `fs` | [`fs`]: files and directories |
+//! | `process` | [`process`]: child processes |
+//! | `signal` | [`signal`]: Ctrl-C and other signals |
+//! | `futures-io` | [`compat`]: adapters for the I/O traits of `futures` |
+//! | `diagnostics` | In [`diagnostics`], stall reports and timelines |
+//! | `test-util` | In [`time`], a clock that tests can pause and advance |
+//! | `tracing` | Stall reports as `tracing` events |
 
 #[cfg(any(
     feature = "rt",

@@ -37,9 +37,9 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// How many tasks are polled at once, not counting stalled polls: from 1 to 1,024. The default
-    /// is `UNSTALL_PROCS`, then `TOKIO_WORKER_THREADS`, then the CPUs that the process may use, whose
-    /// changes it follows.
+    /// The number of workers, from 1 to 1,024. Each polls one task at a time, not counting polls
+    /// that have stalled. The default is `UNSTALL_PROCS`, then `TOKIO_WORKER_THREADS`, then the
+    /// CPUs that the process may use, whose changes it follows.
     pub fn procs(&mut self, procs: usize) -> &mut Self {
         self.procs = Some(procs);
         self
@@ -51,22 +51,24 @@ impl Builder {
         self
     }
 
-    /// Whether a stalled poll loses its P. If not, only `block_in_place` and a nested `block_on`
-    /// add polls beyond the number of Ps. The default is `UNSTALL_HANDOFF`, then on.
+    /// Whether another thread takes over the worker of a stalled poll. If not, only
+    /// `block_in_place` and a nested `block_on` add polls beyond the number of workers. The default
+    /// is `UNSTALL_HANDOFF`, then on.
     pub fn handoff(&mut self, on: bool) -> &mut Self {
         self.handoff = Some(on);
         self
     }
 
-    /// How many polls may be blocked without a P. Further ones keep theirs, and work queues. The
-    /// default is `UNSTALL_MAX_BLOCKED_THREADS`, then [`max_blocking_threads`](Self::max_blocking_threads).
+    /// How many blocked polls may have handed off their worker. Further ones keep theirs, and work
+    /// queues. The default is `UNSTALL_MAX_BLOCKED_THREADS`, then
+    /// [`max_blocking_threads`](Self::max_blocking_threads).
     pub fn max_blocked_threads(&mut self, limit: usize) -> &mut Self {
         self.max_blocked_threads = Some(limit);
         self
     }
 
-    /// How many threads may be in `spawn_blocking` jobs, or in `block_in_place` without a P. The
-    /// default is 512.
+    /// How many threads may be in `spawn_blocking` jobs, or in a `block_in_place` that has handed
+    /// off its worker. The default is 512.
     pub fn max_blocking_threads(&mut self, limit: usize) -> &mut Self {
         self.config.max_blocking_threads = limit;
         self
@@ -114,26 +116,26 @@ impl Builder {
         self
     }
 
-    /// Runs when a P is about to go idle. It may spawn or wake tasks.
+    /// Runs when a worker is about to go idle. It may spawn or wake tasks.
     pub fn on_thread_park(&mut self, f: impl Fn() + Send + Sync + 'static) -> &mut Self {
         self.config.on_park = Some(Arc::new(f));
         self
     }
 
-    /// Runs when an idle P starts work again.
+    /// Runs when an idle worker starts work again.
     pub fn on_thread_unpark(&mut self, f: impl Fn() + Send + Sync + 'static) -> &mut Self {
         self.config.on_unpark = Some(Arc::new(f));
         self
     }
 
     /// Every how many polls a task from another thread goes first, at most. The default is 61, and
-    /// 31 for a current-thread executor. A P whose polls are slow shortens it.
+    /// 31 for a current-thread executor. A worker whose polls are slow shortens it.
     pub fn global_queue_interval(&mut self, polls: u32) -> &mut Self {
         self.config.global_queue_interval = Some(polls);
         self
     }
 
-    /// Every how many polls a busy P looks at I/O and timers. The default is 61.
+    /// Every how many polls a busy worker looks at I/O and timers. The default is 61.
     pub fn event_interval(&mut self, polls: u32) -> &mut Self {
         self.config.event_interval = polls;
         self
@@ -145,7 +147,7 @@ impl Builder {
         self
     }
 
-    /// A lower limit on I/O events for a P that still has tasks queued.
+    /// A lower limit on I/O events for a worker that still has tasks queued.
     pub fn max_io_events_per_busy_tick(&mut self, events: usize) -> &mut Self {
         self.config.events_per_busy_poll = Some(events);
         self
@@ -170,8 +172,8 @@ impl Builder {
         self
     }
 
-    /// For tests: evicts healthy polls at random and shuffles scheduling choices, from `seed`. The
-    /// default is `UNSTALL_CHAOS`, then off.
+    /// For tests: hands off healthy polls at random and shuffles scheduling choices, from `seed`.
+    /// The default is `UNSTALL_CHAOS`, then off.
     pub fn chaos(&mut self, seed: u64) -> &mut Self {
         self.config.chaos = Some(seed);
         self
@@ -184,21 +186,22 @@ impl Builder {
         self
     }
 
-    /// Runs after each of those, on a thread of its own that calls the thread hooks. It is the
-    /// place to ask an allocator other than the C library's to return memory.
+    /// Runs each time that [`scavenge`](Self::scavenge) has freed memory, on a thread of its own
+    /// that calls the thread hooks. It is the place to ask an allocator other than the C library's
+    /// to return memory.
     pub fn on_reclaim(&mut self, f: impl Fn() + Send + Sync + 'static) -> &mut Self {
         self.config.upkeep.on_reclaim = Some(Arc::new(f));
         self
     }
 
-    /// How often an executor in use looks at its load, its memory and its CPUs. A reclaim is forced
-    /// at every 24th look. The default is `UNSTALL_UPKEEP_INTERVAL`, then 5 s.
+    /// How often an executor in use looks at its load, its memory and its CPUs. Deferred garbage is
+    /// freed every 24th time. The default is `UNSTALL_UPKEEP_INTERVAL`, then 5 s.
     pub fn upkeep_interval(&mut self, interval: Duration) -> &mut Self {
         self.upkeep_interval = Some(interval);
         self
     }
 
-    /// Whether the number of Ps follows the affinity and the cgroup's quota as they change. It
+    /// Whether the number of workers follows the affinity and the cgroup's quota as they change. It
     /// never does once a number has been chosen. The default is on.
     pub fn follow_cpus(&mut self, on: bool) -> &mut Self {
         self.follow_cpus = Some(on);

@@ -1,8 +1,8 @@
 //! The cooperative budget.
 //!
 //! Each poll of a task may complete 128 operations on sockets, timers and channels. After that they
-//! return `Pending`, so a loop over an always-ready source still yields. A poll that runs long has
-//! its budget ended early.
+//! return `Pending`, so a loop over an always-ready source still yields. Only that count decides,
+//! however long the poll takes.
 //!
 //! A future of your own that is always ready takes no part in this, unless it calls
 //! [`poll_proceed`] or is wrapped in [`cooperative`].

@@ -103,6 +103,19 @@ pub fn is_limited() -> bool {
 }
 
 /// Whether the running task may complete another operation before it yields.
+///
+/// ```
+/// use unstall::task::{coop, yield_now};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// while coop::has_budget_remaining() {
+///     coop::consume_budget().await;
+/// }
+/// yield_now().await;
+/// assert!(coop::has_budget_remaining());
+/// # Ok(()) }
+/// ```
 #[inline]
 pub fn has_budget_remaining() -> bool {
     context::with(may_proceed)
@@ -123,6 +136,28 @@ pub fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 /// Spends one unit of the budget, or wakes the task and returns `Pending` if none is left.
 ///
 /// The unit is refunded unless [`RestoreOnPending::made_progress`] is called.
+///
+/// ```
+/// use std::future::poll_fn;
+/// use std::task::{Poll, ready};
+/// use unstall::task::coop;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut items = 0..1000;
+/// let mut next = |cx: &mut std::task::Context<'_>| {
+///     let unit = ready!(coop::poll_proceed(cx));
+///     unit.made_progress();
+///     Poll::Ready(items.next())
+/// };
+/// // The source is always ready, and the loop still yields.
+/// let mut count = 0;
+/// while poll_fn(&mut next).await.is_some() {
+///     count += 1;
+/// }
+/// assert_eq!(count, 1000);
+/// # Ok(()) }
+/// ```
 #[inline]
 pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
     poll_budget_available(cx).map(|()| {
@@ -165,7 +200,27 @@ impl Drop for RestoreOnPending {
     }
 }
 
-/// Sends the running task to the back of its queue, so that others get a turn.
+/// Sends the running task to the back of its queue, so that other tasks, timers and I/O get a turn.
+///
+/// It does not promise that any one of them runs first, so wait for another task with a channel or
+/// its handle. Inside `select!` or `join!`, the other branches are polled before the task yields.
+///
+/// ```
+/// use unstall::task;
+///
+/// # #[unstall::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let other = task::spawn(async {});
+/// // With one thread, this would never end without the yield.
+/// while !other.is_finished() {
+///     task::yield_now().await;
+/// }
+/// # Ok(()) }
+/// ```
+///
+/// # Cancel safety
+///
+/// Cancel safe. Dropping it after its first poll costs the task one more poll.
 #[inline]
 pub async fn yield_now() {
     let mut begun_in = None;

@@ -8,7 +8,17 @@ use crate::Id;
 
 type Payload = Box<dyn Any + Send + 'static>;
 
-/// A task panicked or was cancelled.
+/// Why a task gave no output: it panicked, or it was cancelled by an abort or by shutdown.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let task = unstall::spawn(async { panic!("out of range") });
+/// let error = task.await.unwrap_err();
+/// assert!(error.is_panic());
+/// assert_eq!(error.into_panic().downcast_ref(), Some(&"out of range"));
+/// # Ok(()) }
+/// ```
 pub struct JoinError {
     id: Id,
     /// The mutex makes the error `Sync`, and the box keeps every task's output slot small.

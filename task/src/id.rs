@@ -8,6 +8,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::context;
 
 /// Names a task. No two tasks of a process share one, and their order means nothing.
+///
+/// ```
+/// use unstall::task;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let task = task::spawn(async { task::id() });
+/// assert_eq!(task.id(), task.await?);
+/// assert_eq!(task::try_id(), None);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(NonZeroU64);
 

@@ -14,9 +14,31 @@ use crate::coop;
 use crate::state::{Progress, Woken};
 use crate::{Id, JoinError, Runnable};
 
-/// Awaits a task's output. Dropping it lets the task run on unobserved.
+/// A future for a task's output.
 ///
-/// Awaiting `&mut JoinHandle` is cancel safe.
+/// The task runs whether or not this is awaited. Dropping the handle detaches the task, which runs
+/// on, and whose output is then dropped. [`abort`](Self::abort) stops it.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let task = unstall::spawn(async { "17".parse::<u32>() });
+/// // The outer `Result` is the task's, and the inner one is its output.
+/// assert_eq!(task.await??, 17);
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+///
+/// It yields a [`JoinError`] if the task panicked, was aborted, or was dropped at shutdown.
+///
+/// # Panics
+///
+/// If it is polled again after it has yielded the output.
+///
+/// # Cancel safety
+///
+/// Awaiting `&mut JoinHandle` is cancel safe: the output stays in the task until a poll returns it.
 pub struct JoinHandle<T> {
     pub(crate) raw: RawTask,
     pub(crate) output: PhantomData<*const T>,
@@ -51,6 +73,9 @@ impl RawTask {
 impl<T> JoinHandle<T> {
     /// Asks the task's executor to drop it instead of polling it again. A poll in progress goes on,
     /// and so does a blocking job that has started.
+    ///
+    /// Await the handle to know that the task's destructors have run. A task that finished first still
+    /// yields its output.
     pub fn abort(&self) {
         self.raw.abort();
     }
@@ -160,7 +185,19 @@ impl<T: fmt::Debug> fmt::Debug for JoinHandle<T> {
     }
 }
 
-/// Aborts a task without awaiting it. Dropping it leaves the task alone.
+/// Aborts a task, without the right to its output.
+///
+/// It can be cloned and sent to any thread. Dropping it does not affect the task.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let task = unstall::spawn(std::future::pending::<()>());
+/// let stop = task.abort_handle();
+/// std::thread::spawn(move || stop.abort());
+/// assert!(task.await.unwrap_err().is_cancelled());
+/// # Ok(()) }
+/// ```
 pub struct AbortHandle(RawTask);
 
 impl UnwindSafe for AbortHandle {}

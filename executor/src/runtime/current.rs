@@ -12,8 +12,24 @@ use crate::scheduler::multi::with_worker;
 use crate::scheduler::{Scheduler, current, wait};
 use crate::{driver, hooks};
 
-/// Starts a task on the current executor. It runs whether or not the handle is awaited, and a panic
-/// in it reaches only the handle.
+/// Starts a task on the current executor.
+///
+/// The task runs whether or not its [`JoinHandle`] is awaited, and is never polled inside this call.
+/// A panic in it reaches only the handle. If the executor shuts down first, the task is dropped.
+///
+/// The future may move between threads, so whatever it holds across an `.await` must be `Send`.
+///
+/// ```
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let squares = [1, 2, 3].map(|n| unstall::spawn(async move { n * n }));
+/// let mut sum = 0;
+/// for square in squares {
+///     sum += square.await?;
+/// }
+/// assert_eq!(sum, 14);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 ///
@@ -37,12 +53,32 @@ fn queue(task: Runnable) {
     Handle::with_current(|handle| task = task.take().and_then(|task| handle.spawn(task)));
 }
 
-/// Runs `f` on a thread that is meant for blocking. Past the limit on those, it queues. Once it has
-/// started it cannot be aborted, and shutdown waits for it.
+/// Runs `f` on a thread that is meant for blocking, and returns a handle to its result.
+///
+/// Once `Builder::max_blocking_threads` are busy, further jobs wait in a queue.
+///
+/// ```
+/// use unstall::task;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (sender, receiver) = std::sync::mpsc::channel();
+/// let job = task::spawn_blocking(move || receiver.iter().sum::<u32>());
+/// sender.send(1)?;
+/// sender.send(2)?;
+/// drop(sender);
+/// assert_eq!(job.await?, 3);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 ///
-/// Outside an executor.
+/// Outside an executor. A panic in `f` reaches only the handle.
+///
+/// # Cancel safety
+///
+/// Dropping the handle does not stop the job, and aborting stops it only while it is queued.
+/// Shutdown waits for a job that has started.
 #[track_caller]
 pub fn spawn_blocking<F, R>(f: F) -> JoinHandle<R>
 where
@@ -62,12 +98,30 @@ where
     Handle::current().spawn_job(f, true)
 }
 
-/// Runs `f` here, declaring that it may block. If it does, another thread takes over the P, and it
-/// is not reported as a stall. A short call costs a few nanoseconds.
+/// Runs `f` on this thread, declaring that it may block.
+///
+/// If it does, another thread takes over the worker, and it is not reported as a stall. A short call
+/// costs a few nanoseconds. Unlike a [`spawn_blocking`] job, `f` may borrow from the task.
+///
+/// ```
+/// use unstall::task;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut numbers = vec![3, 1, 2];
+/// task::block_in_place(|| numbers.sort());
+/// assert_eq!(numbers, [1, 2, 3]);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 ///
-/// On a thread that is driving a current-thread executor or a `LocalSet`.
+/// If `f` does, or on a thread that is driving a current-thread executor or a `LocalSet`.
+///
+/// # Cancel safety
+///
+/// The call cannot be cancelled. Other futures in the same task, such as a timeout around it or
+/// another branch of a `select!`, wait until it returns.
 #[track_caller]
 #[inline]
 pub fn block_in_place<F, R>(f: F) -> R
@@ -99,8 +153,16 @@ fn declare_blocking<R>(f: impl FnOnce() -> R) -> R {
     coop::without_budget(|| hooks::block(Some(site), run))
 }
 
-/// The index of the P that the calling task was started on for this poll, or `None` off a worker.
+/// The index of the worker that began the calling task's present poll, or `None` off a worker.
 /// After a handoff, two threads can have the same answer.
+///
+/// ```
+/// let executor = unstall::Executor::builder().procs(1).build()?;
+/// let task = executor.spawn(async { unstall::worker_index() });
+/// assert_eq!(executor.block_on(task)?, Some(0));
+/// assert_eq!(unstall::worker_index(), None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn worker_index() -> Option<usize> {
     current::worker_index()
 }
@@ -131,7 +193,7 @@ fn poller_of(handle: &Scheduler) -> Option<Arc<Poller>> {
         .then(|| driver::for_sources(&shared.driver.poller))
 }
 
-/// Lends `f` the current executor's timers and this P's queue. `f` must run no user code.
+/// Lends `f` the current executor's timers and this worker's queue. `f` must run no user code.
 ///
 /// # Panics
 ///

@@ -15,8 +15,27 @@ use super::{Handle, names};
 use crate::hooks::TaskMeta;
 use crate::scheduler::Scheduler;
 
-/// The live tasks of an executor and of the `LocalSet`s polled in it, and its blocking jobs. Its
-/// `Display` has a line for each group of alike tasks.
+/// The live tasks of an executor and of the `LocalSet`s polled in it, and its blocking jobs.
+///
+/// [`Handle::dump`] makes one. Its `Display` has a line for each group of tasks with the same state,
+/// name and spawn location.
+///
+/// ```
+/// use unstall::diagnostics::TaskState;
+/// use unstall::{Handle, task};
+///
+/// # #[unstall::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let forever = std::future::pending::<()>();
+/// task::Builder::new().name("listener").spawn(forever)?;
+/// task::yield_now().await;
+///
+/// let dump = Handle::current().dump();
+/// assert_eq!(dump.tasks[0].name.as_deref(), Some("listener"));
+/// assert_eq!(dump.tasks[0].state, TaskState::Waiting);
+/// assert!(dump.to_string().starts_with("1 task"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TaskDump {

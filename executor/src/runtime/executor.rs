@@ -74,7 +74,7 @@ impl Executor {
     }
 
     /// Runs `future` on this thread until it ends. Called from a task, it lets another thread take
-    /// over the P meanwhile.
+    /// over the worker meanwhile.
     ///
     /// # Panics
     ///
@@ -141,6 +141,22 @@ fn prepare_process(config: &Config) {
 
 /// A current-thread [`Executor`] that stays on its thread, and so can run `!Send` tasks without a
 /// [`LocalSet`](crate::LocalSet). `Builder::build_local` makes one.
+///
+/// Its tasks run only during [`block_on`](Self::block_on), and one that blocks holds up the others.
+/// Dropping it drops its tasks, and waits for its blocking jobs.
+///
+/// ```
+/// use std::cell::Cell;
+/// use std::rc::Rc;
+///
+/// let executor = unstall::Executor::builder().build_local()?;
+/// let visits = Rc::new(Cell::new(0));
+/// let counter = Rc::clone(&visits);
+/// let task = executor.spawn_local(async move { counter.set(counter.get() + 1) });
+/// executor.block_on(task)?;
+/// assert_eq!(visits.get(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct LocalExecutor {
     executor: Executor,

@@ -15,8 +15,22 @@ use crate::scheduler::current::{self, Entry, Missing};
 use crate::scheduler::{Scheduler, Shared, wait};
 use crate::upkeep::Host;
 
-/// Reaches an executor from any thread. It does not keep the executor running: after shutdown, a
-/// task spawned through it is cancelled at once.
+/// A reference to an executor, which is cheap to clone and can be sent to any thread.
+///
+/// It lets code outside the executor spawn tasks, wait for futures, and make sockets and timers. It
+/// does not keep the executor running: after shutdown, a task spawned through it is cancelled at once.
+///
+/// ```
+/// use unstall::Handle;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let handle = Handle::current();
+/// let thread = std::thread::spawn(move || handle.spawn(async { 6 * 7 }));
+/// let task = thread.join().unwrap();
+/// assert_eq!(task.await?, 42);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Handle(pub(crate) Scheduler);
 
@@ -34,7 +48,19 @@ impl Handle {
         Self(Self::with_current(Scheduler::clone))
     }
 
-    /// As [`current`](Self::current), with an error for a panic.
+    /// The executor that this thread runs for, or has entered.
+    ///
+    /// ```
+    /// use unstall::{Executor, Handle};
+    ///
+    /// assert!(Handle::try_current().is_err());
+    /// Executor::new()?.block_on(async { assert!(Handle::try_current().is_ok()) });
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or the thread is exiting.
     pub fn try_current() -> Result<Self, TryCurrentError> {
         current::try_with(Scheduler::clone)
             .map(Self)
@@ -51,8 +77,21 @@ impl Handle {
         }
     }
 
-    /// Makes this the executor for `spawn`, sockets and timers on this thread, while the guard
-    /// lives. Guards must be dropped in reverse order, or they panic.
+    /// Makes this the executor for `spawn`, sockets and timers on this thread, while the guard lives.
+    ///
+    /// ```
+    /// let executor = unstall::Executor::new()?;
+    /// let task = {
+    ///     let _entered = executor.handle().enter();
+    ///     unstall::spawn(async { "spawned from plain code" })
+    /// };
+    /// assert_eq!(executor.block_on(task)?, "spawned from plain code");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// A guard panics if it is dropped before one that was made after it.
     pub fn enter(&self) -> EnterGuard<'_> {
         EnterGuard {
             _entry: AssertUnwindSafe(current::enter(&self.0)),
@@ -118,13 +157,26 @@ impl Handle {
         handle
     }
 
-    /// Blocks this thread on `future`, with the executor entered. In a task, another thread takes
-    /// over the P meanwhile. This does not drive a current-thread executor: its tasks, sockets and
-    /// timers need a thread inside [`Executor::block_on`](crate::Executor::block_on).
+    /// Blocks this thread on `future`, with the executor entered. In a task, another thread takes over
+    /// the worker meanwhile.
+    ///
+    /// This does not drive a current-thread executor: its tasks, sockets and timers need a thread inside
+    /// [`Executor::block_on`](crate::Executor::block_on).
+    ///
+    /// ```
+    /// # #[unstall::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let handle = unstall::Handle::current();
+    /// let (sender, receiver) = unstall::sync::oneshot::channel();
+    /// let job = unstall::task::spawn_blocking(move || handle.block_on(receiver));
+    /// sender.send(5).unwrap();
+    /// assert_eq!(job.await??, 5);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Panics
     ///
-    /// On a thread that is driving a current-thread executor or a `LocalSet`.
+    /// If `future` does, or on a thread that is driving a current-thread executor or a `LocalSet`.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         crate::box_if_large!(pin(future: F) => self.run_to_end(future))
@@ -168,8 +220,15 @@ impl Handle {
         self.enter()
     }
 
-    /// Changes the number of Ps. Queued tasks and timers move to the Ps that remain. From then on
-    /// the number no longer follows the CPUs.
+    /// Changes the number of workers. Queued tasks and timers move to the workers that remain. From then
+    /// on the number no longer follows the CPUs.
+    ///
+    /// ```
+    /// let executor = unstall::Executor::builder().procs(1).build()?;
+    /// executor.handle().set_procs(3)?;
+    /// assert_eq!(executor.metrics().num_workers(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

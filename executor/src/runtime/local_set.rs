@@ -19,6 +19,25 @@ use crate::scheduler::set::Set;
 /// Drive it with [`run_until`](Self::run_until), or await it to run every task to its end. Its
 /// tasks cannot be handed to another thread, so one that blocks holds up the others. Dropping the
 /// set drops its tasks.
+///
+/// ```
+/// use std::cell::RefCell;
+/// use std::rc::Rc;
+/// use unstall::task::LocalSet;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let words = Rc::new(RefCell::new(Vec::new()));
+/// let set = LocalSet::new();
+/// for word in ["one", "two"] {
+///     let words = Rc::clone(&words);
+///     set.spawn_local(async move { words.borrow_mut().push(word) });
+/// }
+/// assert!(words.borrow().is_empty());
+/// set.await;
+/// assert_eq!(words.borrow().len(), 2);
+/// # Ok(()) }
+/// ```
 pub struct LocalSet(Rc<Set>);
 
 per_thread! {
@@ -58,6 +77,10 @@ impl LocalSet {
     }
 
     /// Runs the set's tasks until `future` ends. Those that are left go on when it next runs.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancel safe if `future` is. The tasks stay in the set.
     pub async fn run_until<F: Future>(&self, future: F) -> F::Output {
         let mut future = pin!(future);
         poll_fn(|cx| self.turn(cx, |cx| future.as_mut().poll(cx))).await
@@ -129,9 +152,20 @@ impl fmt::Debug for LocalEnterGuard {
 
 /// Starts a `!Send` task on the current [`LocalSet`] or [`LocalExecutor`](crate::LocalExecutor).
 ///
+/// ```
+/// use std::rc::Rc;
+/// use unstall::task::{LocalSet, spawn_local};
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let work = async { spawn_local(async { Rc::new("not Send") }).await };
+/// assert_eq!(*LocalSet::new().run_until(work).await?, "not Send");
+/// # Ok(()) }
+/// ```
+///
 /// # Panics
 ///
-/// If there is neither on this thread.
+/// If there is neither on this thread. A task from [`spawn`](crate::spawn) is never in a set.
 #[track_caller]
 pub fn spawn_local<F>(future: F) -> JoinHandle<F::Output>
 where

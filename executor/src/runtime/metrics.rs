@@ -6,12 +6,24 @@ use super::Handle;
 use crate::scheduler::{ProcCounters, Scheduler};
 use crate::upkeep::Host;
 
-/// A live view of an executor's counters. A worker here is a P, whichever thread holds it.
+/// A live view of an executor's counters, from [`Handle::metrics`].
+///
+/// A worker is a run queue and the right to poll its tasks. It keeps its index and its counters when
+/// another thread takes it over. [`snapshot`](Self::snapshot) has more counters.
+///
+/// ```
+/// let executor = unstall::Executor::builder().procs(2).build()?;
+/// let metrics = executor.metrics();
+/// executor.spawn(std::future::pending::<()>());
+/// assert_eq!(metrics.num_workers(), 2);
+/// assert_eq!(metrics.num_alive_tasks(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct RuntimeMetrics(pub(crate) Handle);
 
 impl RuntimeMetrics {
-    /// The number of Ps.
+    /// The number of workers.
     pub fn num_workers(&self) -> usize {
         match &self.0.0 {
             Scheduler::Multi(scheduler) => scheduler.procs.count(),
@@ -24,7 +36,7 @@ impl RuntimeMetrics {
         self.0.0.alive_tasks()
     }
 
-    /// Tasks that wait in the queues that all Ps share.
+    /// Tasks that wait in the queues that all workers share.
     pub fn global_queue_depth(&self) -> usize {
         let overdue = match &self.0.0 {
             Scheduler::Multi(scheduler) => scheduler.overdue.len(),
@@ -33,23 +45,23 @@ impl RuntimeMetrics {
         self.0.shared().global.len() + overdue
     }
 
-    /// How long the P has been busy, up to this moment.
+    /// How long the worker has been busy, up to this moment.
     ///
     /// # Panics
     ///
-    /// If there is no such P. The same goes for the other `worker_` methods.
+    /// If there is no such worker. The same goes for the other `worker_` methods.
     #[track_caller]
     pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
         self.proc(worker).busy.total()
     }
 
-    /// How often the P has gone idle.
+    /// How often the worker has gone idle.
     #[track_caller]
     pub fn worker_park_count(&self, worker: usize) -> u64 {
         self.proc(worker).parks.get()
     }
 
-    /// How often the P has gone idle or started again. It is odd while the P is idle.
+    /// How often the worker has gone idle or started again. It is odd while the worker is idle.
     #[track_caller]
     pub fn worker_park_unpark_count(&self, worker: usize) -> u64 {
         let proc = self.proc(worker);

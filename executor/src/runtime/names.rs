@@ -63,8 +63,23 @@ impl<F: Future> Future for Named<F> {
 
 /// Spawns a task with a name, which stall reports, dumps and timelines then show.
 ///
-/// Each method panics where the function of the same name does. None returns an error: the
-/// signatures are those of tokio's unstable builder.
+/// ```
+/// use unstall::task;
+///
+/// # #[unstall::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let task = task::Builder::new().name("checksum").spawn(async { 0x2a })?;
+/// assert_eq!(task.await?, 42);
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+///
+/// No method returns one. The signatures are those of tokio's unstable builder.
+///
+/// # Panics
+///
+/// Each method panics where the function of the same name does.
 #[derive(Debug, Default)]
 pub struct Builder<'a> {
     name: Option<&'a str>,

@@ -8,6 +8,18 @@ use crate::scheduler::{Histogram, ProcCounters, Scheduler};
 
 /// An executor's counters at about one moment. They are read one by one while it runs, so they need
 /// not add up exactly. Totals count from its start, and leave out the tasks of `LocalSet`s.
+///
+/// A *P* is what other pages call a worker: a run queue and the right to poll its tasks. A *worker
+/// thread* holds one P, or none while it finishes a poll that stalled. *Sysmon* is the thread that
+/// watches for those polls, and hands their Ps to other threads.
+///
+/// ```
+/// let executor = unstall::Executor::builder().procs(2).build()?;
+/// executor.spawn(std::future::pending::<()>());
+/// let snapshot = executor.metrics().snapshot();
+/// assert_eq!((snapshot.procs, snapshot.alive_tasks), (2, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Snapshot {
