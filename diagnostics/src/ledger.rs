@@ -207,7 +207,7 @@ impl Ledger {
             .filter(|site| site.untold.is_some())
             .collect();
         // New sites first, then those that have waited longest.
-        waiting.sort_by_key(|site| site.told_at);
+        waiting.sort_unstable_by_key(|site| site.told_at);
         let mut notices = Vec::new();
         for site in waiting {
             let (began, told) = self.window.get_or_insert((now, 0));
@@ -228,7 +228,7 @@ impl Ledger {
             .into_values()
             .filter_map(|site| site.all)
             .collect();
-        groups.sort_by_key(|group| std::cmp::Reverse(group.total));
+        groups.sort_unstable_by_key(|group| std::cmp::Reverse(group.total));
         let stalls = groups
             .iter()
             .map(|group| group.count)

@@ -170,7 +170,9 @@ fn a_thread_waits_for_a_lock_but_not_for_a_timeout_or_a_socket() {
         let thread = Thread::of(handle).unwrap();
         // A thread may also sleep briefly as it starts.
         let is_asleep = || thread.probe().unwrap().state == unstall_os::ThreadState::Asleep;
+        let began = std::time::Instant::now();
         while !is_asleep() || thread.waits_for_lock() != *expected {
+            assert!(began.elapsed().as_secs() < 30, "never {expected}");
             thread::yield_now();
         }
     }

@@ -1,6 +1,5 @@
 //! Every environment variable: its name, the forms that it takes, and how it is read.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -69,18 +68,18 @@ pub(crate) const TOKIO_WORKER_THREADS: Variable<usize> = Variable {
 };
 
 /// The variables that concern an executor, as they were when it was built.
-pub(crate) struct Environment(BTreeMap<&'static str, OsString>);
+pub(crate) struct Environment(Vec<(&'static str, OsString)>);
 
 impl Environment {
     /// Warns of names that are not ours. They may be typing errors, but Kubernetes also makes such
     /// names for a service that is called `unstall`.
     pub(crate) fn capture() -> Self {
-        let (mut values, mut unknown) = (BTreeMap::new(), Vec::new());
+        let (mut values, mut unknown) = (Vec::new(), Vec::new());
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy();
             let mut known = NAMES.iter().chain([&TOKIO_WORKER_THREADS.name]);
             if let Some(known) = known.find(|known| **known == name) {
-                values.insert(*known, value);
+                values.push((*known, value));
             } else if name.starts_with(PREFIX)
                 && !name.starts_with(FREE_PREFIX)
                 && !value.is_empty()
@@ -96,7 +95,7 @@ impl Environment {
 
     /// Reads a variable, ignoring surrounding spaces. An empty one counts as unset.
     pub(crate) fn read<T>(&self, variable: &Variable<T>) -> Result<Option<T>, BuildError> {
-        let Some(value) = self.0.get(variable.name) else {
+        let Some((_, value)) = self.0.iter().find(|(name, _)| *name == variable.name) else {
             return Ok(None);
         };
         let parsed = match value.to_str().map(str::trim) {
