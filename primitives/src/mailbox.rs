@@ -13,12 +13,12 @@ use crate::spin::Spinner;
 pub struct Mailbox<T> {
     /// A hint for a spinning receiver. The lock decides.
     full: AtomicBool,
-    slot: Mutex<Slot<T>>,
+    slot: Mutex<MailboxState<T>>,
     delivered: Condvar,
 }
 
 #[derive(Debug)]
-struct Slot<T> {
+struct MailboxState<T> {
     item: Option<T>,
     asleep_since: Option<Instant>,
     /// From the receiver's falling asleep to the delivery, without the time it takes to wake.
@@ -29,7 +29,7 @@ impl<T> Default for Mailbox<T> {
     fn default() -> Self {
         Self {
             full: AtomicBool::new(false),
-            slot: Mutex::new(Slot {
+            slot: Mutex::new(MailboxState {
                 item: None,
                 asleep_since: None,
                 gap: None,

@@ -119,12 +119,12 @@ impl AsRawFd for Stdin {
 
 #[derive(Default)]
 struct Feed {
-    state: Mutex<State>,
+    state: Mutex<FeedState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct FeedState {
     chunk: Chunk,
     /// The outcome of a read that brought no bytes.
     ending: Option<io::Result<()>>,

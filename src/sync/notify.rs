@@ -169,7 +169,7 @@ unsafe impl QueueRef for Arc<Notify> {
 }
 
 #[derive(Debug)]
-enum Stage {
+enum NotifiedStage {
     /// Not yet queued. `round` is the queue's count when the future was made.
     New {
         round: u64,
@@ -181,7 +181,7 @@ enum Stage {
 pin_project! {
     /// The future behind both [`Notified`] and [`OwnedNotified`].
     struct Listener<Q: QueueRef<Data = ()>> {
-        stage: Stage,
+        stage: NotifiedStage,
         #[pin]
         waiter: Waiter<Q>,
     }
@@ -189,7 +189,7 @@ pin_project! {
     impl<Q: QueueRef<Data = ()>> PinnedDrop for Listener<Q> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
-            if matches!(this.stage, Stage::Waiting) {
+            if matches!(this.stage, NotifiedStage::Waiting) {
                 this.cancel();
             }
         }
@@ -199,7 +199,7 @@ pin_project! {
 impl<Q: QueueRef<Data = ()>> Listener<Q> {
     #[inline]
     fn new(queue: Q) -> Self {
-        let stage = Stage::New {
+        let stage = NotifiedStage::New {
             round: queue.queue().state().count(),
         };
         Self {
@@ -212,11 +212,15 @@ impl<Q: QueueRef<Data = ()>> Listener<Q> {
     fn poll(self: Pin<&mut Self>, waker: Option<&Waker>) -> Poll<()> {
         let this = self.project();
         let waiting = match *this.stage {
-            Stage::New { round } => Self::start(this.waiter, round, waker),
-            Stage::Waiting => this.waiter.poll(waker).is_pending(),
-            Stage::Done => false,
+            NotifiedStage::New { round } => Self::start(this.waiter, round, waker),
+            NotifiedStage::Waiting => this.waiter.poll(waker).is_pending(),
+            NotifiedStage::Done => false,
         };
-        *this.stage = if waiting { Stage::Waiting } else { Stage::Done };
+        *this.stage = if waiting {
+            NotifiedStage::Waiting
+        } else {
+            NotifiedStage::Done
+        };
         if waiting {
             Poll::Pending
         } else {

@@ -69,7 +69,7 @@ pub mod error {
 /// A version that the channel never reaches.
 const NONE_SEEN: u64 = u64::MAX;
 
-struct Shared<T> {
+struct WatchShared<T> {
     value: RwLock<T>,
     /// Receivers wait here. The count is the value's version, which changes only under the write
     /// lock. The flag says that the senders are gone.
@@ -97,7 +97,7 @@ struct Shared<T> {
 /// # }
 /// ```
 pub struct Sender<T> {
-    shared: Strong<Shared<T>>,
+    shared: Strong<WatchShared<T>>,
 }
 
 /// Reads the value and waits for it to change. A clone has seen what the original has.
@@ -122,7 +122,7 @@ pub struct Sender<T> {
 /// ```
 #[derive(Debug)]
 pub struct Receiver<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<WatchShared<T>>,
     seen: u64,
 }
 
@@ -151,7 +151,7 @@ pub struct Ref<'a, T> {
 
 /// Makes a channel whose first value, `init`, counts as seen.
 pub fn channel<T>(init: T) -> (Sender<T>, Receiver<T>) {
-    let shared = Shared::new(init, 1);
+    let shared = WatchShared::new(init, 1);
     let receiver = Receiver {
         shared: Arc::clone(&shared),
         seen: 0,
@@ -159,7 +159,7 @@ pub fn channel<T>(init: T) -> (Sender<T>, Receiver<T>) {
     (Sender { shared }, receiver)
 }
 
-impl<T> Shared<T> {
+impl<T> WatchShared<T> {
     fn new(value: T, receivers: usize) -> Strong<Self> {
         Strong::first(Self {
             value: RwLock::new(value),
@@ -188,7 +188,7 @@ impl<T> Shared<T> {
 }
 
 // SAFETY: it is always the same field.
-unsafe impl<T> Channel for Shared<T> {
+unsafe impl<T> Channel for WatchShared<T> {
     #[inline]
     fn senders(&self) -> &SenderCount {
         &self.senders
@@ -204,7 +204,7 @@ fn has_news(state: State, seen: u64) -> bool {
     state.count() != seen || state.flag()
 }
 
-impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+impl<T: fmt::Debug> fmt::Debug for WatchShared<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = self.changes.state();
         f.debug_struct("Shared")
@@ -219,7 +219,7 @@ impl<T> Sender<T> {
     /// Makes a channel that has no receiver yet.
     pub fn new(init: T) -> Self {
         Self {
-            shared: Shared::new(init, 0),
+            shared: WatchShared::new(init, 0),
         }
     }
 
@@ -364,7 +364,7 @@ impl<T: fmt::Debug> fmt::Debug for Sender<T> {
 }
 
 impl<T> Receiver<T> {
-    fn join(shared: &Arc<Shared<T>>, seen: u64) -> Self {
+    fn join(shared: &Arc<WatchShared<T>>, seen: u64) -> Self {
         shared.receivers.fetch_add(1, Relaxed);
         Self {
             shared: shared.clone(),

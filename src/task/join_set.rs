@@ -44,14 +44,14 @@ const RETAINED: usize = 16 * 1024;
 /// ```
 pub struct JoinSet<T> {
     /// Indexed by the numbers that `finished` reports.
-    slots: Vec<Slot<T>>,
+    slots: Vec<TaskSlot<T>>,
     /// The head of the list of vacant slots, which ends at `slots.len()`.
     vacant: usize,
     len: usize,
     finished: Finished,
 }
 
-enum Slot<T> {
+enum TaskSlot<T> {
     Task(JoinHandle<T>),
     Vacant { next: usize },
 }
@@ -79,7 +79,7 @@ impl<T> JoinSet<T> {
 
     fn abort_each(&self) {
         for slot in &self.slots {
-            if let Slot::Task(task) = slot {
+            if let TaskSlot::Task(task) = slot {
                 task.abort();
             }
         }
@@ -164,11 +164,11 @@ impl<T: 'static> JoinSet<T> {
             }
         });
         let abort = task.abort_handle();
-        if let Some(&Slot::Vacant { next }) = self.slots.get(number) {
-            self.slots[number] = Slot::Task(task);
+        if let Some(&TaskSlot::Vacant { next }) = self.slots.get(number) {
+            self.slots[number] = TaskSlot::Task(task);
             self.vacant = next;
         } else {
-            self.slots.push(Slot::Task(task));
+            self.slots.push(TaskSlot::Task(task));
             self.vacant = self.slots.len();
         }
         self.len += 1;
@@ -245,13 +245,13 @@ impl<T: 'static> JoinSet<T> {
         number: usize,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(Id, T), JoinError>> {
-        let Slot::Task(task) = &mut self.slots[number] else {
+        let TaskSlot::Task(task) = &mut self.slots[number] else {
             unreachable!("a task finishes only once");
         };
         let id = task.id();
         let outcome = ready!(Pin::new(task).poll(cx));
         self.finished.pop();
-        self.slots[number] = Slot::Vacant { next: self.vacant };
+        self.slots[number] = TaskSlot::Vacant { next: self.vacant };
         self.vacant = number;
         self.len -= 1;
         if self.len == 0 && self.slots.len() > RETAINED {

@@ -13,13 +13,13 @@ use unstall_primitives::list::{Linked, Links};
 use unstall_primitives::unwind;
 use unstall_primitives::waker::WakerParts;
 
-use crate::state::State;
+use crate::state::StateWord;
 use crate::{Id, JoinError, JoinHandle, Notes, Runnable, TaskList, cache};
 
 /// The part of a task that is the same for every future. What a poll touches comes first.
 #[repr(C)]
 pub(crate) struct Header {
-    pub(crate) state: State,
+    pub(crate) state: StateWord,
     pub(crate) vtable: &'static Vtable,
     pub(crate) id: Id,
     pub(crate) location: &'static Location<'static>,
@@ -102,7 +102,7 @@ where
     };
     let cell = cache::allocate(vtable.layout).cast::<Cell<F>>();
     let header = Header {
-        state: State::new(),
+        state: StateWord::new(),
         vtable,
         id: Id::next(),
         location: Location::caller(),

@@ -11,7 +11,7 @@ use unstall_primitives::waker::WakerParts;
 
 use crate::cell::RawTask;
 use crate::coop;
-use crate::state::{Progress, Woken};
+use crate::state::{JoinState, Woken};
 use crate::{Id, JoinError, Runnable};
 
 /// A future for a task's output.
@@ -61,7 +61,7 @@ impl RawTask {
 
     #[inline]
     fn is_finished(self) -> bool {
-        self.header().state.progress() == Progress::Complete
+        self.header().state.progress() == JoinState::Complete
     }
 
     fn abort_handle(self) -> AbortHandle {
@@ -101,7 +101,7 @@ impl<T> JoinHandle<T> {
     #[inline]
     pub fn set_waker(&mut self, waker: &Waker) -> bool {
         match self.raw.header().state.progress() {
-            Progress::Complete => true,
+            JoinState::Complete => true,
             progress => replace_joiner(self.raw, progress, waker),
         }
     }
@@ -115,9 +115,9 @@ fn joiner(task: RawTask) -> WakerParts {
 }
 
 /// True if the task completed first.
-fn replace_joiner(task: RawTask, progress: Progress, waker: &Waker) -> bool {
+fn replace_joiner(task: RawTask, progress: JoinState, waker: &Waker) -> bool {
     let header = task.header();
-    if progress == Progress::Awaited {
+    if progress == JoinState::Awaited {
         let old = joiner(task);
         if old == WakerParts::of(waker) {
             return false;
@@ -163,8 +163,8 @@ impl<T> Drop for JoinHandle<T> {
     fn drop(&mut self) {
         let task = self.raw;
         let progress = task.header().state.progress();
-        let waiting = (progress == Progress::Awaited).then(|| joiner(task));
-        if progress != Progress::Complete && task.header().state.detach() {
+        let waiting = (progress == JoinState::Awaited).then(|| joiner(task));
+        if progress != JoinState::Complete && task.header().state.detach() {
             // SAFETY: detaching before completion took the waker back.
             drop(waiting.map(|parts| unsafe { parts.into_waker() }));
             return;

@@ -31,7 +31,7 @@ const HANDLE: usize = 1 << 4;
 const WAITER: usize = 1 << 5;
 const REF: usize = 1 << 6;
 
-pub(crate) struct State(AtomicUsize);
+pub(crate) struct StateWord(AtomicUsize);
 
 /// What a waker does next.
 #[derive(PartialEq)]
@@ -55,13 +55,13 @@ pub(crate) enum Completed {
 
 /// The task as its handle sees it.
 #[derive(PartialEq)]
-pub(crate) enum Progress {
+pub(crate) enum JoinState {
     Complete,
     Awaited,
     Unawaited,
 }
 
-impl State {
+impl StateWord {
     /// A task with a `Runnable` and a `JoinHandle`.
     #[inline]
     pub(crate) fn new() -> Self {
@@ -146,11 +146,11 @@ impl State {
     }
 
     #[inline]
-    pub(crate) fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> JoinState {
         match self.0.load(Acquire) {
-            word if word & COMPLETE != 0 => Progress::Complete,
-            word if word & WAITER != 0 => Progress::Awaited,
-            _ => Progress::Unawaited,
+            word if word & COMPLETE != 0 => JoinState::Complete,
+            word if word & WAITER != 0 => JoinState::Awaited,
+            _ => JoinState::Unawaited,
         }
     }
 

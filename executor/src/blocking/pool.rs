@@ -28,13 +28,13 @@ use unstall_task::Runnable;
 use super::{Duty, Host, Job};
 use crate::hooks::TaskMeta;
 use crate::threads::Need;
-use state::{State, wake_sleepers};
+use state::{PoolState, wake_sleepers};
 
 pub(crate) struct Pool {
-    state: crossbeam_utils::CachePadded<Mutex<State>>,
+    state: crossbeam_utils::CachePadded<Mutex<PoolState>>,
     /// Queued work needs a thread that has not been started.
     short_of_threads: AtomicBool,
-    /// Mirrors `State::closed`, for file calls that take no lock.
+    /// Mirrors `PoolState::closed`, for file calls that take no lock.
     is_closed: AtomicBool,
 }
 
@@ -49,9 +49,9 @@ pub(crate) struct PoolStats {
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Self {
-        let state = State {
+        let state = PoolState {
             limit,
-            ..State::default()
+            ..PoolState::default()
         };
         Self {
             state: Mutex::new(state).into(),
@@ -130,7 +130,7 @@ impl Pool {
     }
 
     /// Unlocks and wakes sleeping threads. True if the work needs a new thread as well.
-    fn dispatch(&self, state: MutexGuard<'_, State>) -> bool {
+    fn dispatch(&self, state: MutexGuard<'_, PoolState>) -> bool {
         let missing = state.missing_threads();
         // `names` may hold a stale entry, so only the flag shows that a thread was asked for.
         let unasked = missing > 0 && !self.short_of_threads.swap(true, Relaxed);
@@ -182,7 +182,7 @@ impl Pool {
 
     fn start_thread(
         &self,
-        mut state: MutexGuard<'_, State>,
+        mut state: MutexGuard<'_, PoolState>,
         host: &impl Host,
         need: Need,
     ) -> io::Result<()> {

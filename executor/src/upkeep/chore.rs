@@ -17,7 +17,7 @@ const TIDY_TIME: Duration = Duration::from_millis(10);
 
 /// In order. A reclaim ends after `DrainDepot`.
 #[derive(Clone, Copy)]
-enum Stage {
+enum ChoreStage {
     Tidy,
     DrainDepot,
     ShrinkQueues,
@@ -29,7 +29,7 @@ enum Stage {
 
 pub(super) struct ChoreProgress {
     chore: Chore,
-    stage: Stage,
+    stage: ChoreStage,
     drain: Drain,
 }
 
@@ -37,7 +37,7 @@ impl ChoreProgress {
     pub(super) fn new(chore: Chore) -> Self {
         Self {
             chore,
-            stage: Stage::Tidy,
+            stage: ChoreStage::Tidy,
             drain: Drain::default(),
         }
     }
@@ -46,31 +46,31 @@ impl ChoreProgress {
     pub(super) fn step(&mut self, host: &impl Host) -> Option<Duration> {
         let deadline = Instant::now() + STEP;
         self.stage = match self.stage {
-            Stage::Tidy => {
+            ChoreStage::Tidy => {
                 let is_scavenge = self.chore == Chore::Scavenge;
                 (host.upkeep().scavenges).fetch_add(is_scavenge.into(), Relaxed);
                 host.upkeep().flushes_due.store(EPOCH_FLUSHES, Relaxed);
                 host.ask_workers();
-                self.stage = Stage::DrainDepot;
+                self.stage = ChoreStage::DrainDepot;
                 return Some(TIDY_TIME);
             }
-            Stage::DrainDepot if repeat(deadline, || self.drain.free_batch()) => self.stage,
-            Stage::DrainDepot if self.chore == Chore::Reclaim => return finish(host),
-            Stage::DrainDepot => Stage::ShrinkQueues,
-            Stage::ShrinkQueues => {
+            ChoreStage::DrainDepot if repeat(deadline, || self.drain.free_batch()) => self.stage,
+            ChoreStage::DrainDepot if self.chore == Chore::Reclaim => return finish(host),
+            ChoreStage::DrainDepot => ChoreStage::ShrinkQueues,
+            ChoreStage::ShrinkQueues => {
                 host.shrink_queues();
-                Stage::ShrinkPoller
+                ChoreStage::ShrinkPoller
             }
-            Stage::ShrinkPoller if host.shrink_poller() => self.stage,
-            Stage::ShrinkPoller => Stage::RequestSweep,
-            Stage::RequestSweep if heap::request() => Stage::Sweep,
-            Stage::RequestSweep => self.stage,
-            Stage::Sweep => match drive_sweeps(host) {
+            ChoreStage::ShrinkPoller if host.shrink_poller() => self.stage,
+            ChoreStage::ShrinkPoller => ChoreStage::RequestSweep,
+            ChoreStage::RequestSweep if heap::request() => ChoreStage::Sweep,
+            ChoreStage::RequestSweep => self.stage,
+            ChoreStage::Sweep => match drive_sweeps(host) {
                 Some(pause) => return Some(pause),
-                None => Stage::FreePins,
+                None => ChoreStage::FreePins,
             },
-            Stage::FreePins if repeat(deadline, || self.drain.free_pin()) => self.stage,
-            Stage::FreePins => return finish(host),
+            ChoreStage::FreePins if repeat(deadline, || self.drain.free_pin()) => self.stage,
+            ChoreStage::FreePins => return finish(host),
         };
         Some(PAUSE)
     }

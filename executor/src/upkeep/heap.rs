@@ -40,9 +40,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const EXPIRY: Duration = Duration::from_secs(15);
 
 static REQUESTS: AtomicU64 = AtomicU64::new(0);
-/// Whether `State::sweep` is set.
+/// Whether `SweepState::sweep` is set.
 static SWEEPING: AtomicBool = AtomicBool::new(false);
-static STATE: Mutex<State> = Mutex::new(State {
+static STATE: Mutex<SweepState> = Mutex::new(SweepState {
     sweep: None,
     begun: 0,
     requested_at: None,
@@ -51,7 +51,7 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 static PARKERS: Mutex<Vec<Weak<Parker>>> = Mutex::new(Vec::new());
 
-struct State {
+struct SweepState {
     sweep: Option<Sweep>,
     /// Numbers the sweeps. It also goes up when one is abandoned, which leaves that to `tend`.
     begun: u64,
@@ -68,7 +68,7 @@ std::thread_local! {
     static OWN: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-impl State {
+impl SweepState {
     fn has_stepped_within(&self, time: Duration) -> bool {
         self.stepped_at.is_some_and(|at| at.elapsed() < time)
     }
@@ -139,7 +139,7 @@ pub(crate) fn step() -> Option<Duration> {
 /// `since` gives the time after which another thread's sweep makes this one unnecessary, or `None`
 /// if none is needed.
 #[cold]
-fn take_turn(since: impl FnOnce(&State) -> Option<Instant>) -> Option<Duration> {
+fn take_turn(since: impl FnOnce(&SweepState) -> Option<Instant>) -> Option<Duration> {
     if OWN.get().is_none() && SWEEPING.load(Relaxed) {
         return Some(RETRY);
     }

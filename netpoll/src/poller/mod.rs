@@ -79,7 +79,7 @@ pub struct Poller {
     soft_deadline: AtomicU64,
     /// Set for good once the selector has failed to set the alarm.
     alarm_is_soft: AtomicBool,
-    standby: standby::State,
+    standby: standby::StandbyState,
     sources_failed: AtomicBool,
     closing: AtomicBool,
 }
@@ -105,7 +105,7 @@ impl Poller {
             soft_alarm: Mutex::new(SoftAlarm::new()),
             soft_deadline: AtomicU64::new(NEVER),
             alarm_is_soft: AtomicBool::new(false),
-            standby: standby::State::default(),
+            standby: standby::StandbyState::default(),
             sources_failed: AtomicBool::new(false),
             closing: AtomicBool::new(false),
         })

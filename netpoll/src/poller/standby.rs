@@ -16,7 +16,7 @@ use crate::sys::Selector;
 
 /// The standby's part of a poller.
 #[derive(Debug, Default)]
-pub(super) struct State {
+pub(super) struct StandbyState {
     woken: AtomicBool,
     listening: AtomicBool,
     /// Where it sleeps if the poller has no descriptors, or is closing them.

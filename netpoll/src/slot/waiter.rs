@@ -18,8 +18,8 @@ use super::{ReadyEvent, Slot};
 use crate::source::unless_shut_down;
 use crate::{Interest, Ready};
 
-struct Node {
-    links: Links<Node>,
+struct ReadinessNode {
+    links: Links<ReadinessNode>,
     interest: Interest,
     /// Guarded by the slot's lock. `Some` exactly while queued.
     waker: UnsafeCell<Option<Waker>>,
@@ -27,17 +27,17 @@ struct Node {
 }
 
 // SAFETY: `waker` is shared only under the slot's lock.
-unsafe impl Sync for Node {}
+unsafe impl Sync for ReadinessNode {}
 
 // SAFETY: it is always the same field.
-unsafe impl Linked for Node {
+unsafe impl Linked for ReadinessNode {
     fn links(&self) -> &Links<Self> {
         &self.links
     }
 }
 
 #[derive(Default)]
-pub(super) struct Waiters(List<Node>);
+pub(super) struct Waiters(List<ReadinessNode>);
 
 impl Waiters {
     #[inline]
@@ -62,7 +62,7 @@ impl Waiters {
     /// # Safety
     ///
     /// `node` must be in this list. It may be gone when this returns.
-    unsafe fn dequeue(&mut self, node: NonNull<Node>) -> Option<Waker> {
+    unsafe fn dequeue(&mut self, node: NonNull<ReadinessNode>) -> Option<Waker> {
         // SAFETY: the node stays valid until its flag is clear, and `&mut self` is the lock.
         unsafe {
             self.0.remove(node);
@@ -78,13 +78,13 @@ impl Waiters {
 #[must_use = "futures do nothing unless polled"]
 pub struct Readiness<'a> {
     slot: &'a Slot,
-    node: Node,
+    node: ReadinessNode,
 }
 
 impl<'a> Readiness<'a> {
     #[inline]
     pub(crate) fn new(slot: &'a Slot, interest: Interest) -> Self {
-        let node = Node {
+        let node = ReadinessNode {
             links: Links::new(),
             interest,
             waker: UnsafeCell::new(None),

@@ -43,14 +43,14 @@ pub(super) const MAX_SLOTS: usize = 1 << (DEADLINE_SHIFT - PHASE_BITS);
 
 /// All that an entry knows besides its waker. It is stored as one word.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct State {
+pub(super) struct TimerState {
     pub(super) phase: TimerPhase,
     /// Where the entry is, while it is in a wheel.
     pub(super) slot: usize,
     pub(super) deadline: Tick,
 }
 
-impl State {
+impl TimerState {
     #[inline]
     pub(super) fn unlinked(phase: TimerPhase, deadline: Tick) -> Self {
         Self {
@@ -103,14 +103,14 @@ impl TimerEntry {
     pub(super) fn new(deadline: Tick) -> Self {
         Self {
             links: Links::new(),
-            state: AtomicU64::new(State::unlinked(TimerPhase::Idle, deadline).pack()),
+            state: AtomicU64::new(TimerState::unlinked(TimerPhase::Idle, deadline).pack()),
             waker: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 
     #[inline]
-    pub(super) fn state(&self) -> State {
-        State::unpack(self.state.load(Acquire))
+    pub(super) fn state(&self) -> TimerState {
+        TimerState::unpack(self.state.load(Acquire))
     }
 
     /// The cell that [`set_state`] writes.
@@ -158,6 +158,6 @@ impl TimerEntry {
 /// Stores an entry's state. It borrows only the word, because the owner may free the entry
 /// before this returns, which a `&TimerEntry` argument would forbid.
 #[inline]
-pub(super) fn set_state(word: &AtomicU64, state: State) {
+pub(super) fn set_state(word: &AtomicU64, state: TimerState) {
     word.store(state.pack(), Release);
 }

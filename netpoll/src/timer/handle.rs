@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::entry::{State, TimerEntry, TimerPhase, set_state};
+use super::entry::{TimerEntry, TimerPhase, TimerState, set_state};
 use super::queue::{Arming, TimerQueue};
 use super::tick::Tick;
 
@@ -131,7 +131,7 @@ impl Timer {
         } else {
             set_state(
                 self.entry.word(),
-                State::unlinked(TimerPhase::Idle, deadline),
+                TimerState::unlinked(TimerPhase::Idle, deadline),
             );
         }
     }

@@ -10,7 +10,7 @@ use unstall_primitives::atomic::AtomicU64;
 use unstall_primitives::atomic::Ordering::Relaxed;
 
 use super::TimerShared;
-use super::entry::{State, TimerEntry, TimerPhase, set_state};
+use super::entry::{TimerEntry, TimerPhase, TimerState, set_state};
 use super::tick::{self, NEVER, Tick};
 use super::wheel::Wheel;
 
@@ -118,11 +118,17 @@ impl TimerQueue {
                 kept
             };
             if *closed {
-                set_state(entry.word(), State::unlinked(TimerPhase::Idle, deadline));
+                set_state(
+                    entry.word(),
+                    TimerState::unlinked(TimerPhase::Idle, deadline),
+                );
                 return Arming::Closed(waker);
             }
             if overdue || wheel.has_reached(deadline) {
-                set_state(entry.word(), State::unlinked(TimerPhase::Fired, deadline));
+                set_state(
+                    entry.word(),
+                    TimerState::unlinked(TimerPhase::Fired, deadline),
+                );
                 self.note_if_empty(wheel);
                 return Arming::Due(waker);
             }
@@ -237,7 +243,7 @@ impl TimerQueue {
 /// `entry` is in no other wheel, and its state is replaced before anyone reads it again.
 #[inline]
 unsafe fn unlink(wheel: &mut Wheel, entry: &TimerEntry) -> Option<Waker> {
-    let State { phase, slot, .. } = entry.state();
+    let TimerState { phase, slot, .. } = entry.state();
     if !phase.is_linked() {
         return None;
     }

@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use unstall_primitives::list::List;
 
-use super::entry::{self, State, TimerEntry, TimerPhase, set_state};
+use super::entry::{self, TimerEntry, TimerPhase, TimerState, set_state};
 use super::tick::{self, NEVER, Tick};
 
 const DIGIT_BITS: u32 = 6;
@@ -81,7 +81,7 @@ impl Wheel {
         let level = ((deadline ^ self.position) | 1).ilog2() / DIGIT_BITS;
         let digit = (deadline >> (level * DIGIT_BITS)) as usize % WIDTH;
         let slot = level as usize * WIDTH + digit;
-        let state = State {
+        let state = TimerState {
             phase,
             slot,
             deadline,
@@ -136,7 +136,7 @@ impl Wheel {
                 self.remove(entry, state.slot);
                 if self.has_reached(state.deadline) {
                     wakers.extend(entry.take_waker(state.phase));
-                    set_state(entry.word(), State::unlinked(outcome, state.deadline));
+                    set_state(entry.word(), TimerState::unlinked(outcome, state.deadline));
                 } else {
                     self.insert(entry, state.phase, state.deadline);
                 }

@@ -32,18 +32,18 @@ use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
 pub fn split<T: AsyncRead + AsyncWrite>(stream: T) -> (ReadHalf<T>, WriteHalf<T>) {
     let vectored = stream.is_write_vectored();
     let stream = Arc::new(Mutex::new(stream));
-    let reader = ReadHalf(Shared(Arc::clone(&stream)));
-    let shared = Shared(stream);
+    let reader = ReadHalf(SharedStream(Arc::clone(&stream)));
+    let shared = SharedStream(stream);
     (reader, WriteHalf { shared, vectored })
 }
 
 /// The stream, pinned in its `Arc` from the first call on.
-struct Shared<T>(Arc<Mutex<T>>);
+struct SharedStream<T>(Arc<Mutex<T>>);
 
 // SAFETY: a shared reference allows only comparing addresses; the stream takes `&mut` to reach.
-unsafe impl<T: Sync> Sync for Shared<T> {}
+unsafe impl<T: Sync> Sync for SharedStream<T> {}
 
-impl<T> Shared<T> {
+impl<T> SharedStream<T> {
     fn with<R>(&mut self, call: impl FnOnce(Pin<&mut T>) -> R) -> R {
         let mut stream = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the stream is dropped where it is, unless `unsplit` moves it, which needs
@@ -53,11 +53,11 @@ impl<T> Shared<T> {
 }
 
 /// The reading half of a stream, from [`split`].
-pub struct ReadHalf<T>(Shared<T>);
+pub struct ReadHalf<T>(SharedStream<T>);
 
 /// The writing half of a stream, from [`split`].
 pub struct WriteHalf<T> {
-    shared: Shared<T>,
+    shared: SharedStream<T>,
     vectored: bool,
 }
 

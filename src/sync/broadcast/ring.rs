@@ -19,13 +19,13 @@ use crate::sync::raw::{
     Channel, Locked, OnDrop, SenderCount, WaitQueue, WakeList, WordGuard, WordLock, drop_each,
 };
 
-struct Slot<T> {
+struct RingSlot<T> {
     value: Option<T>,
     /// How many receivers have yet to see the value. The last one drops it.
     unseen_by: usize,
 }
 
-impl<T> Slot<T> {
+impl<T> RingSlot<T> {
     /// Counts one receiver off. Returns the value, to be dropped after unlocking, if none is left.
     #[inline]
     fn mark_seen(&mut self) -> Option<T> {
@@ -41,7 +41,7 @@ fn stamp(number: u64) -> u64 {
 }
 
 pub(super) struct Ring<T> {
-    slots: Box<[WordLock<Slot<T>>]>,
+    slots: Box<[WordLock<RingSlot<T>>]>,
     pub(super) senders: SenderCount,
     /// Senders wait here for the last receiver to go.
     pub(super) desertion: WaitQueue,
@@ -61,7 +61,7 @@ impl<T> Ring<T> {
         let unused = |_| {
             WordLock::new(
                 0,
-                Slot {
+                RingSlot {
                     value: None,
                     unseen_by: 0,
                 },
@@ -77,7 +77,7 @@ impl<T> Ring<T> {
     }
 
     #[inline]
-    fn slot(&self, number: u64) -> &WordLock<Slot<T>> {
+    fn slot(&self, number: u64) -> &WordLock<RingSlot<T>> {
         &self.slots[number as usize & (self.slots.len() - 1)]
     }
 
@@ -89,7 +89,7 @@ impl<T> Ring<T> {
 
     /// Locks the slot of value `number`, if the value is in it.
     #[inline]
-    fn find(&self, number: u64) -> Option<WordGuard<'_, Slot<T>>> {
+    fn find(&self, number: u64) -> Option<WordGuard<'_, RingSlot<T>>> {
         Some(self.slot(number).lock()).filter(|slot| slot.word == stamp(number))
     }
 
@@ -100,7 +100,7 @@ impl<T> Ring<T> {
 
     /// Locks the tail and the slot that it points to.
     #[inline]
-    fn lock_next(&self) -> (Locked<'_, ()>, WordGuard<'_, Slot<T>>) {
+    fn lock_next(&self) -> (Locked<'_, ()>, WordGuard<'_, RingSlot<T>>) {
         loop {
             let tail = self.tail.lock();
             let slot = self.slot(tail.state().count());
@@ -227,7 +227,7 @@ unsafe impl<T> Channel for Ring<T> {
 }
 
 /// A receiver's access to a slot, which counts as having seen the value even if `Clone` panics.
-struct SlotRead<'a, T>(Option<WordGuard<'a, Slot<T>>>);
+struct SlotRead<'a, T>(Option<WordGuard<'a, RingSlot<T>>>);
 
 impl<T: Clone> SlotRead<'_, T> {
     #[inline]

@@ -45,7 +45,7 @@ pub(super) struct Tail<T> {
 type LockedTail<'a, T> = Locked<'a, Tail<T>>;
 
 /// What only the receiver touches.
-struct Reader<T> {
+struct RxState<T> {
     cursor: Cursor<T>,
     received: u64,
     /// The count of `tail` when it was last read.
@@ -73,7 +73,7 @@ pub(super) struct Chan<T, const BOUNDED: bool> {
     chain: BlockList<T>,
 
     head: AtomicU64,
-    reader: UnsafeCell<Reader<T>>,
+    reader: UnsafeCell<RxState<T>>,
 }
 
 // SAFETY: values only move through. `reader` belongs to the one `Rx`, which needs `&mut` to use it.
@@ -83,7 +83,7 @@ impl<T, const BOUNDED: bool> RefUnwindSafe for Chan<T, BOUNDED> {}
 
 /// Makes a channel. An unbounded one ignores `capacity`.
 pub(super) fn new<T, const BOUNDED: bool>(capacity: usize) -> (Tx<T, BOUNDED>, Rx<T, BOUNDED>) {
-    let reader = Reader {
+    let reader = RxState {
         cursor: Cursor::start(),
         received: 0,
         known_sent: 0,
@@ -174,7 +174,7 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
 
     /// How many values are there for `reader`, which is at least one.
     #[inline]
-    fn available(&self, reader: &mut Reader<T>) -> Result<u64, TryRecvError> {
+    fn available(&self, reader: &mut RxState<T>) -> Result<u64, TryRecvError> {
         if reader.known_sent == reader.received {
             // In this order, no sender means that the count is final.
             let abandoned = self.senders.strong() == 0;
@@ -194,16 +194,16 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
 
     /// Takes the next value that `reader` knows of.
     #[inline]
-    fn pop(&self, reader: &mut Reader<T>) -> T {
+    fn pop(&self, reader: &mut RxState<T>) -> T {
         assert!(reader.received < reader.known_sent);
         reader.received += 1;
         // SAFETY: `known_sent` was acquired from the unlock that followed this value's write, and
-        // the only `Reader` is this channel's own.
+        // the only `RxState` is this channel's own.
         unsafe { self.chain.read(&mut reader.cursor) }
     }
 
     #[inline]
-    fn try_recv(&self, reader: &mut Reader<T>) -> Result<T, TryRecvError> {
+    fn try_recv(&self, reader: &mut RxState<T>) -> Result<T, TryRecvError> {
         self.available(reader)?;
         let value = self.pop(reader);
         self.advance_head(1);
@@ -212,7 +212,7 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
 
     /// Ready with the number of values that are there, which is zero at the end.
     #[inline]
-    fn poll_available(&self, reader: &mut Reader<T>, waker: &Waker) -> Poll<u64> {
+    fn poll_available(&self, reader: &mut RxState<T>, waker: &Waker) -> Poll<u64> {
         loop {
             match self.available(reader) {
                 Ok(count) => return Poll::Ready(count),
@@ -224,7 +224,7 @@ impl<T, const BOUNDED: bool> Chan<T, BOUNDED> {
     }
 
     /// Leaves `waker` for the senders and returns true, unless something has happened meanwhile.
-    fn wait(&self, reader: &mut Reader<T>, waker: &Waker) -> bool {
+    fn wait(&self, reader: &mut RxState<T>, waker: &Waker) -> bool {
         // If this is stale, whoever took the waker has yet to wake it.
         if self.receiver_waits.load(Relaxed) && reader.waker_id == WakerParts::of(waker) {
             return true;
@@ -452,7 +452,7 @@ impl<T, const BOUNDED: bool> Deref for Rx<T, BOUNDED> {
 
 impl<T, const BOUNDED: bool> Rx<T, BOUNDED> {
     #[inline]
-    fn parts(&mut self) -> (&Chan<T, BOUNDED>, &mut Reader<T>) {
+    fn parts(&mut self) -> (&Chan<T, BOUNDED>, &mut RxState<T>) {
         // SAFETY: this is the only `Rx`, and it is borrowed exclusively.
         (
             &self.0,

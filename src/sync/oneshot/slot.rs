@@ -34,7 +34,7 @@ const WRITER_WAITS: u64 = 1 << 5;
 const ONE_STORE: u64 = 1 << 6;
 
 /// The part of the slot that does not depend on the value's type.
-struct Header {
+struct OneshotHeader {
     word: AtomicU64,
     reader: WakerCell,
     writer: WakerCell,
@@ -46,7 +46,7 @@ struct Taken {
     writer: Option<Waker>,
 }
 
-impl Header {
+impl OneshotHeader {
     /// Adds `bits` to the word and takes both wakers, or returns the word if it is no longer `seen`.
     ///
     /// # Safety
@@ -97,13 +97,13 @@ impl Header {
     }
 }
 
-struct Slot<T> {
-    header: Header,
+struct OneshotCell<T> {
+    header: OneshotHeader,
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
 /// One end's share of the slot, which is valid until that end sets its `GONE` bit.
-struct Share<T>(NonNull<Slot<T>>);
+struct Share<T>(NonNull<OneshotCell<T>>);
 
 // SAFETY: the value moves from one end to the other, and no reference to it is ever lent.
 unsafe impl<T: Send> Send for Share<T> {}
@@ -112,13 +112,13 @@ unsafe impl<T: Send> Sync for Share<T> {}
 
 impl<T> Share<T> {
     #[inline]
-    fn header(&self) -> &Header {
+    fn header(&self) -> &OneshotHeader {
         // SAFETY: this end has not left.
         unsafe { &*self.header_ptr() }
     }
 
     #[inline]
-    fn header_ptr(&self) -> *const Header {
+    fn header_ptr(&self) -> *const OneshotHeader {
         // SAFETY: this end has not left.
         unsafe { &raw const (*self.0.as_ptr()).header }
     }
@@ -155,7 +155,7 @@ impl<T> Share<T> {
         // left. That end took the wakers. Only a reader can find `FULL`, as the writer sets it.
         unsafe {
             while seen & other_gone == 0 {
-                match Header::settle(self.header_ptr(), seen, bits) {
+                match OneshotHeader::settle(self.header_ptr(), seen, bits) {
                     Ok(taken) => return (None, Some(taken)),
                     Err(word) => seen = word,
                 }
@@ -172,13 +172,13 @@ pub(super) struct Reader<T>(Share<T>);
 
 #[inline]
 pub(super) fn new<T>() -> (Writer<T>, Reader<T>) {
-    let header = Header {
+    let header = OneshotHeader {
         word: AtomicU64::new(0),
         reader: WakerCell::default(),
         writer: WakerCell::default(),
     };
     let value = UnsafeCell::new(MaybeUninit::uninit());
-    let slot = NonNull::from(Box::leak(Box::new(Slot { header, value })));
+    let slot = NonNull::from(Box::leak(Box::new(OneshotCell { header, value })));
     (Writer(Share(slot)), Reader(Share(slot)))
 }
 
@@ -203,7 +203,7 @@ impl<T> Writer<T> {
                 .with_mut(|cell| cell.write(MaybeUninit::new(value)));
             let mut seen = share.word();
             while seen & CLOSED == 0 {
-                match Header::settle(share.header_ptr(), seen, FULL | WRITER_GONE) {
+                match OneshotHeader::settle(share.header_ptr(), seen, FULL | WRITER_GONE) {
                     Ok(taken) => {
                         std::mem::forget(self);
                         wake(taken.reader);
@@ -258,7 +258,7 @@ impl<T> Reader<T> {
         let mut seen = self.0.word();
         while seen & Self::SETTLED == 0 {
             // SAFETY: this end has not left, and does not leave here.
-            match unsafe { Header::settle(self.0.header_ptr(), seen, CLOSED) } {
+            match unsafe { OneshotHeader::settle(self.0.header_ptr(), seen, CLOSED) } {
                 Ok(taken) => return wake(taken.writer),
                 Err(word) => seen = word,
             }

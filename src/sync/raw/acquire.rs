@@ -30,7 +30,7 @@ pub(crate) trait PermitSource {
 
 /// A whole word, so that the future has no padding to copy.
 #[repr(usize)]
-enum Stage {
+enum AcquireStage {
     /// Holds nothing: it has not started, or the caller has the permits.
     Empty,
     /// Holds what the waiter's note does not list as lacking.
@@ -44,7 +44,7 @@ pin_project! {
     pub(crate) struct Acquire<'a, P: PermitSource> {
         pool: &'a P,
         wanted: usize,
-        stage: Stage,
+        stage: AcquireStage,
         #[pin]
         waiter: Waiter<&'a WaitQueue<P::Data>>,
     }
@@ -52,7 +52,7 @@ pin_project! {
     impl<P: PermitSource> PinnedDrop for Acquire<'_, P> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
-            if !matches!(this.stage, Stage::Empty) {
+            if !matches!(this.stage, AcquireStage::Empty) {
                 this.cancel();
             }
         }
@@ -66,14 +66,14 @@ impl<'a, P: PermitSource> Acquire<'a, P> {
         Self {
             pool,
             wanted,
-            stage: Stage::Empty,
+            stage: AcquireStage::Empty,
             waiter,
         }
     }
 
     #[inline]
     fn has_started(&self) -> bool {
-        !matches!(self.stage, Stage::Empty)
+        !matches!(self.stage, AcquireStage::Empty)
     }
 
     /// Collects the permits, which stay with the future until [`Self::hand_over`]. A closed pool is
@@ -81,7 +81,7 @@ impl<'a, P: PermitSource> Acquire<'a, P> {
     #[inline]
     fn poll_collect(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), AcquireError>> {
         if !self.has_started() && self.pool.try_take(self.wanted).is_ok() {
-            *self.as_mut().project().stage = Stage::Full;
+            *self.as_mut().project().stage = AcquireStage::Full;
             return Poll::Ready(Ok(()));
         }
         self.poll_in_line(waker)
@@ -91,22 +91,22 @@ impl<'a, P: PermitSource> Acquire<'a, P> {
         let this = self.project();
         let (pool, wanted) = (*this.pool, *this.wanted);
         match this.stage {
-            Stage::Empty => {
+            AcquireStage::Empty => {
                 let stage = this.stage;
                 let joined = this.waiter.join(Some(waker), |locked, lacking| {
                     if locked.state().flag() {
                         return false;
                     }
                     *lacking = wanted - pool.take_some(locked, wanted);
-                    *stage = Stage::Collecting;
+                    *stage = AcquireStage::Collecting;
                     *lacking > 0
                 });
                 if joined {
                     return Poll::Pending;
                 }
             }
-            Stage::Collecting => ready!(this.waiter.poll(Some(waker))),
-            Stage::Full => {}
+            AcquireStage::Collecting => ready!(this.waiter.poll(Some(waker))),
+            AcquireStage::Full => {}
         }
         // Only closing dequeues a waiter that still lacks permits.
         let closed = pool.queue().state().flag();
@@ -120,7 +120,7 @@ impl<'a, P: PermitSource> Acquire<'a, P> {
     /// Makes the collected permits the caller's to give back.
     #[inline]
     fn hand_over(self: Pin<&mut Self>) {
-        *self.project().stage = Stage::Empty;
+        *self.project().stage = AcquireStage::Empty;
     }
 
     fn cancel(self: Pin<&mut Self>) {

@@ -25,14 +25,14 @@ const END: u32 = u32::MAX;
 const ASLEEP: u32 = END - 1;
 const BLOCK: usize = if cfg!(unstall_loom) { 2 } else { 64 };
 
-struct Stack {
+struct FinishedStack {
     top: AtomicU32,
     sleeper: Mutex<Option<Waker>>,
 }
 
 #[repr(align(64))]
 struct LinkBlock {
-    stack: Arc<Stack>,
+    stack: Arc<FinishedStack>,
     first: u32,
     /// Each belongs to its waker until it is pushed, and then to the set.
     links: [AtomicU32; BLOCK],
@@ -46,7 +46,7 @@ impl ArcWake for LinkBlock {
 
     /// Pushes the task at `position`.
     fn wake_tagged(&self, position: usize) {
-        let Stack { top, sleeper } = &*self.stack;
+        let FinishedStack { top, sleeper } = &*self.stack;
         // Release pairs with the swap in `front`: it publishes the link and the task's completion.
         // Acquire pairs with the exchange in `poll_front`, which follows storing the waker.
         let replaced = top.fetch_update(AcqRel, Relaxed, |below| {
@@ -83,7 +83,7 @@ impl Finished {
         let sleeper = self.blocks.first().map(|block| &block.stack.sleeper);
         if let Some(waker) = sleeper.and_then(|sleeper| sleeper.lock().take()) {
             next.grow();
-            let Stack { top, sleeper } = &*next.blocks[0].stack;
+            let FinishedStack { top, sleeper } = &*next.blocks[0].stack;
             *sleeper.lock() = Some(waker);
             top.store(ASLEEP, Relaxed);
         }
@@ -105,7 +105,7 @@ impl Finished {
         assert!(first + BLOCK < ASLEEP as usize, "too many tasks in a set");
         let stack = match self.blocks.first() {
             Some(block) => Arc::clone(&block.stack),
-            None => Arc::new(Stack {
+            None => Arc::new(FinishedStack {
                 top: AtomicU32::new(END),
                 sleeper: Mutex::new(None),
             }),
@@ -148,7 +148,7 @@ impl Finished {
             if let Some(number) = self.front() {
                 return Poll::Ready(number);
             }
-            let Stack { top, sleeper } = &*self.blocks[0].stack;
+            let FinishedStack { top, sleeper } = &*self.blocks[0].stack;
             let waker = cx.waker().clone();
             let _replaced = sleeper.lock().replace(waker);
             // Release pairs with the push that replaces `ASLEEP`.

@@ -8,7 +8,7 @@ use unstall_primitives::unwind::OnDrop;
 use unstall_primitives::{Mailbox, MutexGuard};
 
 use super::Pool;
-use super::state::{State, wake_sleepers};
+use super::state::{PoolState, wake_sleepers};
 use crate::blocking::Host;
 use crate::threads::PollStatus;
 use crate::upkeep::heap;
@@ -82,7 +82,7 @@ impl Pool {
         spinner: &mut Spinner,
         mut keep_alive: Duration,
         has_polled: bool,
-    ) -> Option<MutexGuard<'_, State>> {
+    ) -> Option<MutexGuard<'_, PoolState>> {
         let is_called = heap::sweep_until_called(mailbox);
         while !is_called && mailbox.receive_eagerly(spinner, Some(keep_alive)).is_none() {
             // A thread stays if it owns something that would die with it. If the OS cannot say, any

@@ -10,7 +10,7 @@ use crate::blocking::{Duty, Job};
 use crate::threads::PollStatus;
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct PoolState {
     /// Each with the number of the P that it is to hold, if any.
     pub(super) duties: VecDeque<(Option<usize>, Duty)>,
     pub(super) jobs: VecDeque<Job>,
@@ -37,7 +37,7 @@ pub(super) struct State {
     pub(super) closed: bool,
 }
 
-impl State {
+impl PoolState {
     pub(super) fn idle(&self) -> usize {
         self.starting + self.called + self.sleepers.len()
     }
@@ -64,7 +64,7 @@ impl State {
 }
 
 /// Unlocks, and wakes the sleepers that queued work needs now.
-pub(super) fn wake_sleepers(mut state: MutexGuard<'_, State>) {
+pub(super) fn wake_sleepers(mut state: MutexGuard<'_, PoolState>) {
     let wanted = state.duties.len()
         + state.ready_calls()
         + state.ready_jobs().min(state.running_jobs.max(1));
