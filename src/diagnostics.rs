@@ -19,4 +19,4 @@
 
 #[cfg(feature = "diagnostics")]
 pub use unstall_diagnostics::{DumpSignal, Frame, Response, Stall, StallKind};
-pub use unstall_executor::{Histogram, Snapshot, TaskDump, TaskInfo, TaskState};
+pub use unstall_executor::{Histogram, Limit, Snapshot, TaskDump, TaskInfo, TaskState};

@@ -46,7 +46,7 @@ impl Hooks for Diagnostics {
         self.0.with_recorder_of(thread, |recorder| match handoff {
             Handoff::Begun => recorder.note(Response::HandedOff, true),
             Handoff::Withdrawn => recorder.note(Response::HandedOff, false),
-            Handoff::Refused => recorder.note(Response::AtCap, true),
+            Handoff::Refused(limit) => recorder.note_refusal(limit),
         });
     }
 

@@ -65,6 +65,7 @@ impl Sink {
                     wall_us = stall.wall.as_micros() as u64,
                     cpu_us = stall.cpu.as_micros() as u64,
                     response = ?stall.response,
+                    limit = stall.limit.map(tracing::field::debug),
                     finished = stall.finished,
                     count = notice.stalls.count,
                     "{stall}"
@@ -279,6 +280,7 @@ mod tests {
             wall: Duration::from_millis(millis),
             cpu: Duration::ZERO,
             response: Response::NoProc,
+            limit: None,
             finished: true,
             stack: Vec::new(),
         }

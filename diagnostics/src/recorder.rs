@@ -11,15 +11,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use unstall_os::Thread;
+use unstall_os::ThreadState;
 use unstall_primitives::Mutex;
-use unstall_sysmon::ThreadState;
 
 use crate::observer::Observer;
 use crate::sys::{Sampler, Stack};
 use crate::timeline::Slice;
 use crate::{Response, Stall, StallKind};
 use unstall_executor::Id;
-use unstall_executor::inspect;
+use unstall_executor::{Limit, inspect};
 use unstall_primitives::unwind::OnDrop;
 use unstall_primitives::{Scoped, per_thread, with_local};
 
@@ -86,7 +86,7 @@ struct Span {
 
 /// The kernel's counts for a thread. They cost microseconds to read, so polls share a reading.
 #[derive(Clone, Copy)]
-struct Usage {
+struct Reading {
     at: Instant,
     cpu: Duration,
     queued: Duration,
@@ -96,7 +96,7 @@ struct Usage {
 struct State {
     span: Span,
     /// Read at most `Recorder::staleness` before the span began.
-    baseline: Option<Usage>,
+    baseline: Option<Reading>,
     spans: u64,
     samples: Vec<Stack>,
     slices: Vec<Slice>,
@@ -112,6 +112,8 @@ pub(crate) struct Recorder {
     born: Instant,
     /// When sysmon last did each of `NOTES`, in nanoseconds since `born`.
     notes: [AtomicU64; NOTES.len()],
+    /// Why the last handoff was refused. Held only to copy it.
+    limit: Mutex<Option<Limit>>,
 }
 
 per_thread! {
@@ -146,6 +148,7 @@ impl Recorder {
             }),
             born,
             notes: Default::default(),
+            limit: Mutex::default(),
         }
     }
 
@@ -197,8 +200,8 @@ impl Recorder {
         ended.activity
     }
 
-    fn usage(&self, sleeps: i64) -> Usage {
-        Usage {
+    fn usage(&self, sleeps: i64) -> Reading {
+        Reading {
             queued: self.thread.time_queued().unwrap_or_default(),
             cpu: self.thread.cpu_time().unwrap_or_default(),
             sleeps,
@@ -223,38 +226,37 @@ impl Recorder {
         let threshold = self.observer.threshold.filter(|limit| wall >= *limit)?;
         let (then, usage) = (state.baseline?, self.usage(0));
         let cpu = usage.cpu.saturating_sub(then.cpu).min(wall);
-        let queued = usage.queued.saturating_sub(then.queued);
-        // A thread that never slept was kept off the CPU, by a quota or a hypervisor.
-        let asleep = match slept(then.sleeps) {
-            true => (wall - cpu).saturating_sub(queued),
-            false => Duration::ZERO,
+        let queued = match slept(then.sleeps) {
+            true => usage.queued.saturating_sub(then.queued),
+            // A thread that never slept was kept off the CPU, by a quota or a hypervisor.
+            false => wall - cpu,
         };
-        if cpu + asleep < threshold {
-            return None;
-        }
+        let spent = unstall_sysmon::Usage { wall, cpu, queued };
+        let at_fault = Some(cpu + spent.asleep()).filter(|time| *time >= threshold)?;
         state.samples.extend(self.sampler.take());
         state
             .samples
             .retain(|stack| (span.start..=now).contains(&stack.taken()));
+        let response = self.response(span);
         let stall = Stall {
             executor: self.observer.executor,
             task: subject.task,
             name: subject.name.clone(),
             spawned_at: subject.location,
-            kind: if asleep > cpu {
-                StallKind::Blocked
-            } else {
-                StallKind::Long
+            kind: match spent.classify(Duration::ZERO, Duration::ZERO) {
+                Some(unstall_sysmon::Stall::Long) => StallKind::Long,
+                _ => StallKind::Blocked,
             },
             wall,
             cpu,
-            response: self.response(span),
+            response,
+            limit: self.limit.lock().filter(|_| response == Response::AtCap),
             finished,
             stack: Vec::new(),
         };
         Some(Record {
             stall,
-            at_fault: cpu + asleep,
+            at_fault,
             last: finished,
             start: span.start,
             samples: state.samples.clone(),
@@ -271,6 +273,11 @@ impl Recorder {
         if let Some(index) = NOTES.iter().position(|note| *note == response) {
             self.notes[index].store(time, Relaxed);
         }
+    }
+
+    pub(crate) fn note_refusal(&self, limit: Limit) {
+        *self.limit.lock() = Some(limit);
+        self.note(Response::AtCap, true);
     }
 
     /// The weightiest thing that was done during `span`, and when.

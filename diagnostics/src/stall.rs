@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::frames::{self, Frame};
 use unstall_executor::ExecutorId;
-use unstall_executor::Id;
 use unstall_executor::inspect::{TaskLabel, site};
+use unstall_executor::{Id, Limit};
 
 /// A poll that took too long. Its `Display` is one line.
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct Stall {
     pub cpu: Duration,
     /// What sysmon did about it.
     pub response: Response,
+    /// Which limit that was, if the response is [`Response::AtCap`].
+    pub limit: Option<Limit>,
     /// False if the poll had not returned yet. It then gets another record when it does.
     pub finished: bool,
     /// Where it spent the time, innermost call first. Empty unless lines were asked for, or if the
@@ -50,13 +52,13 @@ pub enum StallKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Response {
-    /// Nothing: no work waited for the P, the poll ended first, or handoff is off.
+    /// Nothing: no work waited for the worker, the poll ended first, or handoff is off.
     Nothing,
-    /// It could not take the P, because a thread cap was reached.
+    /// It did not hand off the worker, because of the limit in [`Stall::limit`].
     AtCap,
-    /// It gave the P to another thread.
+    /// It gave the worker to another thread.
     HandedOff,
-    /// The poll held no P: its task had stalled just before, or it is the future of `block_on`.
+    /// The poll held no worker: it was expected to stall, or it is the future of `block_on`.
     NoProc,
     /// Nothing could be done: this is a current-thread executor or a `LocalSet`.
     Pinned,
@@ -92,7 +94,8 @@ impl fmt::Display for Stall {
             "; {origin} at {}; {}",
             site(self.spawned_at),
             self.response
-        )
+        )?;
+        self.limit.map_or(Ok(()), |limit| write!(f, ", as {limit}"))
     }
 }
 
@@ -108,10 +111,10 @@ impl fmt::Display for StallKind {
 impl fmt::Display for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Nothing => "it kept its P",
-            Self::AtCap => "it kept its P, as the thread cap was reached",
-            Self::HandedOff => "its P was handed off",
-            Self::NoProc => "it held no P",
+            Self::Nothing => "it kept its worker",
+            Self::AtCap => "other tasks had to wait",
+            Self::HandedOff => "its worker was handed off",
+            Self::NoProc => "it held no worker",
             Self::Pinned => "the other tasks of its thread had to wait",
         })
     }

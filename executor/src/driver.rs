@@ -30,19 +30,21 @@ impl Driver {
         })
     }
 
-    /// Collects the wakers of ready I/O and due timers. Returns whether `notify` was called.
+    /// Collects the wakers of ready I/O and due timers. Returns whether `notify` was called, and
+    /// how many wakers there were before those of timers.
     pub(crate) fn poll(
         &self,
         events: &mut Events,
         timeout: Option<Duration>,
         wakers: &mut Vec<Waker>,
-    ) -> bool {
+    ) -> (bool, usize) {
         self.poller.wait(events, timeout);
         let signals = self.poller.dispatch(events, wakers);
+        let of_io = wakers.len();
         if signals.alarm {
             self.timers.fire_all_due(wakers);
         }
-        signals.notified
+        (signals.notified, of_io)
     }
 
     /// Ends one `poll`.

@@ -45,7 +45,7 @@ pub enum Handoff {
     /// That did not happen, since the poll ended first.
     Withdrawn,
     /// It keeps its queue, because a limit allows no more threads.
-    Refused,
+    Refused(unstall_sysmon::Limit),
 }
 
 /// What an observer knows, and the executor does not.

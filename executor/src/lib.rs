@@ -31,6 +31,7 @@ pub use config::{BuildError, Config, ExecutorId, MAX_PROCS, RuntimeFlavor, Upkee
 pub use runtime::*;
 pub use scheduler::Histogram;
 pub use unstall_netpoll::{is_shutdown_error, shutdown_error};
+pub use unstall_sysmon::Limit;
 pub use unstall_task::coop::{self, yield_now};
 pub use unstall_task::{
     AbortHandle, Id, JoinError, JoinHandle, box_if_large, id, poll_clock, try_id,

@@ -1,56 +1,28 @@
-//! The monitor thread of the unstall runtime.
+//! The scheduling policy of the unstall runtime, as pure functions of counters and time.
 //!
-//! [`Policy`] decides, as a pure function of observations and time. [`run`] is the loop around it,
-//! and sees the scheduler only through [`Scheduler`].
+//! | Type | Decides |
+//! |---|---|
+//! | [`Policy`] | Which polls have stalled, and how long the monitor thread sleeps |
+//! | [`History`], [`TypeRecord`] | Which polls are expected to stall |
+//! | [`Lane`] | How many stalled polls get a thread of their own |
+//! | [`Load`], [`StealBackOff`], [`YieldOrder`] | Which task a worker runs next, and whose |
+//!
+//! [`tuning`] has every number that they use.
 
+mod balance;
+mod history;
+mod lane;
 mod observation;
 mod pace;
 mod policy;
+mod stall;
+pub mod tuning;
+mod width;
 
-#[cfg(test)]
-mod simulation;
-
-use std::time::Instant;
-
-pub use observation::{Action, Intent, Observation, Poll, Seat, Stall};
+pub use balance::{Load, Progress, StealBackOff, YieldOrder};
+pub use history::{History, TypeRecord, stall_from_bits, stall_to_bits};
+pub use lane::{Demand, Lane, Limit};
+pub use observation::{Intent, Observation, PollId, ProcView};
 pub use pace::Rest;
-pub use policy::{Limits, Policy};
-pub use unstall_os::{Probe, ThreadState};
-
-/// What the monitor can see of a scheduler, and do to it. No method may run user code.
-pub trait Scheduler {
-    /// Overwrites `observation` with the present state.
-    fn observe(&mut self, observation: &mut Observation);
-
-    /// Looks at the thread that held P number `seat` at the last observation.
-    fn probe(&mut self, seat: usize) -> Option<Probe>;
-
-    /// Carries out a decision about the last observation.
-    fn apply(&mut self, action: Action);
-
-    /// Sleeps. Returns false when the monitor should stop.
-    fn rest(&mut self, rest: Rest) -> bool;
-}
-
-/// Watches `scheduler` until it says to stop.
-pub fn run(scheduler: &mut impl Scheduler, limits: Limits) {
-    let mut is_precise = false;
-    let start = Instant::now();
-    let mut policy = Policy::new(limits);
-    let mut observation = Observation::default();
-    let mut actions = Vec::new();
-    loop {
-        scheduler.observe(&mut observation);
-        let probe = |seat| scheduler.probe(seat);
-        let rest = policy.step(start.elapsed(), &observation, probe, &mut actions);
-        if !is_precise && actions.iter().any(|a| matches!(a, Action::HandOff(..))) {
-            // Not at the start, where the call could meet a seccomp filter that is being installed.
-            unstall_os::tighten_timer_slack();
-            is_precise = true;
-        }
-        actions.drain(..).for_each(|action| scheduler.apply(action));
-        if !scheduler.rest(rest) {
-            return;
-        }
-    }
-}
+pub use policy::{Policy, Scheduler};
+pub use stall::{Stall, Usage};

@@ -1,313 +1,198 @@
-//! When to take a P from its thread. Reads no clock and makes no system call.
+//! When a poll has stalled, and should lose its P. Reads no clock and makes no system call.
 //!
 //! A poll seen at two looks in a row is probed, and is one of:
 //!
 //! | Its thread is | Verdict | Action |
 //! |---|---|---|
 //! | asleep | blocked | Hand off if anything waits, and after 10 ms regardless |
-//! | using CPU | long | Hand off at 1 ms of CPU if anything waits, else at 10 ms |
+//! | using CPU | long, from 1 ms of it | The same |
 //! | runnable, but not running | starved | Nothing: another thread would make it worse |
+//!
+//! The poll's [`Lane`](crate::Lane) may still refuse.
 
 use std::time::Duration;
 
 use unstall_os::{Probe, ThreadState};
 
-use crate::observation::{Action, Intent, Observation, Poll, Seat, Stall};
-use crate::pace::{Findings, Pace, Rest, STEADY};
+use crate::observation::{Intent, Observation, PollId};
+use crate::pace::{Findings, Pace, Rest};
+use crate::tuning::{FAST_TICK, LONG, SLOW_TICK, STUCK_AFTER, TICK};
+use crate::{Stall, Usage};
 
-/// Shorter sleeps, such as a contended allocator lock, end before a handoff would.
-const BLOCKED_AFTER: Duration = Duration::from_micros(50);
-/// Without procfs, blocked and starved look alike, so the monitor waits longer to say.
-const BLIND_AFTER: Duration = Duration::from_millis(5);
-const ALWAYS_AFTER: Duration = Duration::from_millis(10);
-/// A poll this long is taken for endless: any waiting task justifies another thread.
-const ENDLESS_AFTER: Duration = Duration::from_secs(1);
-/// After one very long poll, others are taken for the same for this long. Otherwise each of a crowd
-/// would have to use 10 ms of CPU in turn, while neighbours wait behind them all.
-const CROWD_FOR: Duration = Duration::from_millis(100);
-/// A nested `block_on` may be waiting for a queued task, so the cap yields to it this slowly.
-const DEADLOCK_AFTER: Duration = Duration::from_millis(100);
-/// Stands in for a lower cap, under which a destructor could wait for ever for another.
-const MAX_BLOCKED_AT_SHUTDOWN: usize = 512;
+/// What the policy may ask of a scheduler. An index is one into [`Observation::procs`], at the last
+/// observation. No method may run user code.
+pub trait Scheduler {
+    /// Looks at the thread that holds the P.
+    fn probe(&mut self, index: usize) -> Option<Probe>;
 
-/// Bounds on threads that poll without a P.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// If false, only polls that declared an [`Intent`] lose their P.
-    pub handoff: bool,
-    /// The most threads in blocked polls.
-    pub max_blocked: usize,
-}
+    /// Whether that thread, which is asleep, waits for a lock.
+    fn waits_for_lock(&mut self, index: usize) -> bool;
 
-impl Limits {
-    /// The CPU time from which a poll counts as long.
-    pub const LONG: Duration = Duration::from_millis(1);
-    /// The CPU time from which a long poll may use the larger allowance.
-    pub const VERY_LONG: Duration = ALWAYS_AFTER;
+    /// Gives the P to another thread. False if a limit forbids that, unless `past_limits`.
+    fn hand_off(&mut self, index: usize, stall: Stall, past_limits: bool) -> bool;
 
-    /// The most threads in long polls. More threads add no CPU, so they get the `larger` allowance
-    /// only when that keeps a program responsive.
-    pub fn max_long(procs: usize, larger: bool) -> usize {
-        procs * if larger { 16 } else { 2 }
-    }
+    /// Polls for I/O and timers, because no worker has.
+    fn poll_network(&mut self);
 }
 
 /// The monitor's memory between looks.
 #[derive(Debug)]
 pub struct Policy {
-    limits: Limits,
     suspects: Vec<Option<Suspect>>,
     pace: Pace,
     skipped_last: bool,
-    netpolls: Change,
-    /// When a very long poll was last handed off.
-    very_long_at: Option<Duration>,
-}
-
-/// A counter, and when it last moved.
-#[derive(Debug, Default)]
-struct Change {
-    value: u64,
-    at: Option<Duration>,
-}
-
-impl Change {
-    fn quiet_for(&mut self, value: u64, now: Duration) -> Duration {
-        if value != self.value {
-            *self = Self {
-                value,
-                at: Some(now),
-            };
-        }
-        self.at.map_or(Duration::MAX, |at| now - at)
-    }
+    /// The count of netpolls, and when it last moved.
+    netpolls: (u64, Option<Duration>),
 }
 
 /// A poll that was in progress at the last look.
 #[derive(Clone, Copy, Debug)]
 struct Suspect {
-    poll: Poll,
+    poll: PollId,
     first_seen: Duration,
     /// The time and CPU clock at the first probe.
     baseline: Option<(Duration, Duration)>,
     /// The CPU clock at the latest probe, and since when it has stood there.
     still: (Duration, Duration),
-    at_cap: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Verdict {
-    Blocked,
-    Computing(Duration),
-    /// Too young to judge.
-    Unclear,
-    Starved,
+    /// The stall for which a handoff was refused.
+    refused: Option<Stall>,
 }
 
 impl Suspect {
-    fn new(poll: Poll, now: Duration) -> Self {
-        let still = (Duration::MAX, now);
+    fn new(poll: PollId, now: Duration) -> Self {
         Self {
             poll,
             first_seen: now,
             baseline: None,
-            still,
-            at_cap: false,
+            still: (Duration::MAX, now),
+            refused: None,
         }
     }
 
-    fn judge(&mut self, now: Duration, probe: Probe) -> Verdict {
-        let age = now - self.first_seen;
-        let moved = probe.cpu != self.still.0;
-        if moved {
+    /// Where the poll's time has gone, as far as probes can tell.
+    fn usage(&mut self, now: Duration, probe: Probe) -> Usage {
+        let wall = now - self.first_seen;
+        if probe.cpu != self.still.0 {
             self.still = (probe.cpu, now);
         }
         let (probed_at, cpu_then) = *self.baseline.get_or_insert((now, probe.cpu));
-        match probe.state {
-            ThreadState::Asleep => Verdict::Blocked,
-            ThreadState::Unknown if now - self.still.1 >= BLIND_AFTER => Verdict::Blocked,
-            _ if now == probed_at => Verdict::Unclear,
-            // Wakes now and then, as in a loop of short sleeps, but mostly waits.
-            ThreadState::Unknown if age >= DEADLOCK_AFTER && probe.cpu - cpu_then < age / 100 => {
-                Verdict::Blocked
+        let used = probe.cpu.saturating_sub(cpu_then);
+        let is_asleep = match probe.state {
+            ThreadState::Asleep => true,
+            ThreadState::Runnable => false,
+            // Blocked and starved look alike then, so it takes longer to say. A loop of short sleeps
+            // uses some CPU, but very little.
+            ThreadState::Unknown => {
+                now - self.still.1 >= SLOW_TICK / 2 || wall >= STUCK_AFTER && used < wall / 100
             }
-            _ if !moved => Verdict::Starved,
-            _ => {
-                // Before the first probe it is assumed to have run as it has since.
-                let used = probe.cpu.saturating_sub(cpu_then);
-                let share = used.div_duration_f64(now - probed_at).min(1.0);
-                let unseen = (probed_at - self.first_seen).min(STEADY);
-                Verdict::Computing(used + unseen.mul_f64(share))
-            }
-        }
-    }
-}
-
-/// Threads without a P, counting this step's handoffs.
-struct Room {
-    limits: Limits,
-    procs: usize,
-    responsive: bool,
-    in_crowd: bool,
-    blocked: usize,
-    long: usize,
-    in_place_room: usize,
-}
-
-impl Room {
-    fn take_blocked(&mut self, in_place: bool, past_cap: bool) -> bool {
-        if in_place {
-            let room = self.in_place_room;
-            self.in_place_room = room.saturating_sub(1);
-            return past_cap || room > 0;
-        }
-        let allowed = past_cap || self.blocked < self.limits.max_blocked;
-        self.blocked += usize::from(allowed);
-        allowed
-    }
-
-    fn take_long(&mut self, cpu: Duration, anything_waits: bool) -> bool {
-        let needed = match (self.responsive, self.in_crowd) {
-            (true, true) => Limits::LONG,
-            (true, false) => Limits::VERY_LONG,
-            (false, _) => ENDLESS_AFTER,
         };
-        let allowed = self.long < Limits::max_long(self.procs, anything_waits && cpu >= needed);
-        self.long += usize::from(allowed);
-        allowed
+        if is_asleep {
+            return Usage {
+                wall,
+                ..Usage::default()
+            };
+        }
+        // Before the first probe it is assumed to have run as it has since.
+        let share = used
+            .div_duration_f64((now - probed_at).max(FAST_TICK))
+            .min(1.0);
+        let cpu = used + (probed_at - self.first_seen).min(TICK).mul_f64(share);
+        Usage {
+            wall,
+            cpu,
+            queued: wall.saturating_sub(cpu),
+        }
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            suspects: Vec::new(),
+            pace: Pace::new(),
+            skipped_last: false,
+            netpolls: (0, None),
+        }
     }
 }
 
 impl Policy {
-    /// A policy that has seen nothing yet.
-    pub fn new(limits: Limits) -> Self {
-        Self {
-            limits,
-            suspects: Vec::new(),
-            pace: Pace::new(),
-            skipped_last: false,
-            netpolls: Change::default(),
-            very_long_at: None,
-        }
-    }
-
-    /// Appends what to do about `seen` to `actions`, and says when to look again. `now` is the
-    /// time since any fixed start. `probe` is called only for polls that outlast a tick.
+    /// Acts on `seen`, and says when to look again. `now` is the time since any fixed start.
     pub fn step(
         &mut self,
         now: Duration,
         seen: &Observation,
-        mut probe: impl FnMut(usize) -> Option<Probe>,
-        actions: &mut Vec<Action>,
+        scheduler: &mut impl Scheduler,
     ) -> Rest {
         // Never twice running, or an overloaded machine would get no handoffs at all.
         let skip = self.pace.overslept(now) && !self.skipped_last;
         self.skipped_last = skip;
-        let all_idle = seen.seats.iter().all(|seat| !seat.held);
-        let unpolled_for = self.netpolls.quiet_for(seen.netpolls, now);
-        if !seen.poller_attended && (all_idle || unpolled_for >= STEADY / 2) {
-            actions.push(Action::PollNetwork);
+        let all_idle = seen.procs.iter().all(|proc| !proc.busy);
+        if seen.netpolls != self.netpolls.0 {
+            self.netpolls = (seen.netpolls, Some(now));
         }
-        let mut room = Room {
-            limits: match seen.shutting_down {
-                true => Limits {
-                    handoff: true,
-                    max_blocked: self.limits.max_blocked.max(MAX_BLOCKED_AT_SHUTDOWN),
-                },
-                false => self.limits,
-            },
-            in_place_room: seen.in_place_room,
-            procs: seen.procs,
-            responsive: seen.responsive,
-            in_crowd: self.very_long_at.is_some_and(|at| now - at < CROWD_FOR),
-            blocked: seen.blocked_threads,
-            long: seen.long_threads,
-        };
+        let is_unpolled = self.netpolls.1.is_none_or(|at| now - at >= TICK / 2);
+        if !seen.poller_attended && (all_idle || is_unpolled) {
+            scheduler.poll_network();
+        }
         let mut found = Findings {
             all_idle,
             helpless: !all_idle,
             ..Findings::default()
         };
-        self.suspects.resize(seen.seats.len(), None);
-        for (index, (seat, slot)) in seen.seats.iter().zip(&mut self.suspects).enumerate() {
+        self.suspects.resize(seen.procs.len(), None);
+        for (index, (proc, slot)) in seen.procs.iter().zip(&mut self.suspects).enumerate() {
+            let anything_waits = proc.backlog || seen.shared_backlog || !seen.poller_attended;
             let suspect = match slot {
-                Some(suspect) if Some(suspect.poll) == seat.poll => suspect,
+                Some(suspect) if Some(suspect.poll) == proc.poll => suspect,
                 _ => {
-                    *slot = seat.poll.map(|poll| Suspect::new(poll, now));
+                    *slot = proc.poll.map(|poll| Suspect::new(poll, now));
                     found.helpless = false;
                     // Woken because a poll may hold others up: it is a suspect already.
-                    found.wants_second_look |= self.pace.was_dozing()
-                        && (seen.shared_backlog || seat.backlog || !seen.poller_attended)
-                        && slot.is_some();
+                    found.wants_second_look |=
+                        self.pace.was_dozing() && anything_waits && slot.is_some();
                     continue;
                 }
             };
             let age = now - suspect.first_seen;
-            found.helpless &= suspect.at_cap && age >= DEADLOCK_AFTER;
+            found.helpless &= suspect.refused.is_some() && age >= SLOW_TICK;
             if skip {
                 suspect.still.1 = now;
             }
-            if skip || age < BLOCKED_AFTER {
+            if skip || age < FAST_TICK / 2 {
                 continue;
             }
-            let verdict = match seat.intent {
-                Intent::Async => probe(index).map_or(Verdict::Starved, |p| suspect.judge(now, p)),
-                Intent::Blocking | Intent::Waiting => Verdict::Blocked,
+            let stall = match proc.intent {
+                Intent::Async if !seen.handoff => None,
+                Intent::Async => scheduler.probe(index).and_then(|probe| {
+                    let is_first = suspect.baseline.is_none();
+                    let stall = suspect.usage(now, probe).classify(Duration::ZERO, LONG);
+                    // The second probe shows how fast it computes.
+                    found.wants_second_look |=
+                        is_first && stall.is_none() && anything_waits && age >= TICK;
+                    stall
+                }),
+                Intent::Blocking | Intent::Waiting => Some(Stall::Blocked),
             };
-            match decide(verdict, age, seat, seen, &mut room) {
-                Decision::HandOff(stall) => {
-                    actions.push(Action::HandOff(index, stall));
-                    found.handed_off_blocked |= stall == Stall::Blocked;
-                    found.helpless = false;
-                    if matches!(verdict, Verdict::Computing(cpu) if cpu >= Limits::VERY_LONG) {
-                        self.very_long_at = Some(now);
-                    }
+            let Some(mut stall) = stall.filter(|_| anything_waits || age >= SLOW_TICK) else {
+                continue;
+            };
+            if stall == Stall::Blocked && proc.intent == Intent::Async {
+                let was_locked = suspect.refused == Some(Stall::Locked);
+                if was_locked || scheduler.waits_for_lock(index) {
+                    stall = Stall::Locked;
                 }
-                Decision::AtCap if !suspect.at_cap => {
-                    suspect.at_cap = true;
-                    actions.push(Action::AtCap(index));
-                }
-                Decision::LookAgain => found.wants_second_look = true,
-                Decision::AtCap | Decision::Leave => {}
+            }
+            // A nested `block_on` may be waiting for a queued task, so the limits yield to it, slowly.
+            let tasks_wait = proc.backlog || seen.shared_backlog;
+            let past_limits = proc.intent == Intent::Waiting && tasks_wait && age >= STUCK_AFTER;
+            if scheduler.hand_off(index, stall, past_limits) {
+                found.handed_off |= stall != Stall::Long;
+                found.helpless = false;
+            } else {
+                suspect.refused = Some(stall);
             }
         }
         self.pace.next(now, found)
-    }
-}
-
-enum Decision {
-    HandOff(Stall),
-    AtCap,
-    LookAgain,
-    Leave,
-}
-
-fn decide(
-    verdict: Verdict,
-    age: Duration,
-    seat: &Seat,
-    seen: &Observation,
-    room: &mut Room,
-) -> Decision {
-    if !room.limits.handoff && seat.intent == Intent::Async {
-        return Decision::Leave;
-    }
-    let tasks_wait = seat.backlog || seen.shared_backlog;
-    let anything_waits = tasks_wait || !seen.poller_attended;
-    let (stall, allowed) = match verdict {
-        Verdict::Blocked if anything_waits || age >= ALWAYS_AFTER => {
-            let deadlock = seat.intent == Intent::Waiting && tasks_wait && age >= DEADLOCK_AFTER;
-            (Stall::Blocked, room.take_blocked(seat.in_place, deadlock))
-        }
-        Verdict::Computing(cpu) if cpu >= ALWAYS_AFTER || anything_waits && cpu >= Limits::LONG => {
-            (Stall::Long, room.take_long(cpu, anything_waits))
-        }
-        Verdict::Unclear if tasks_wait && room.responsive => return Decision::LookAgain,
-        _ => return Decision::Leave,
-    };
-    if allowed {
-        Decision::HandOff(stall)
-    } else {
-        Decision::AtCap
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use unstall::diagnostics::Limit;
 use unstall::task::block_in_place;
 use unstall::{Executor, spawn};
 
@@ -119,8 +120,13 @@ fn polls_that_block(jobs: usize, handoff: bool, block: fn(&dyn Fn())) -> usize {
     for wait in (0..50).map(|_| blocker()) {
         executor.spawn(async move { block(&wait) });
     }
-    inside.wait_for(6);
-    eventually(|| executor.metrics().snapshot().cap_hits >= 2);
+    eventually(|| {
+        let now = executor.metrics().snapshot();
+        // The others wait behind the workers, or for a thread of their own.
+        let are_held = now.cap_hits >= 2 || now.queued_to_stall + inside.get() == 50 + jobs;
+        are_held && now.last_limit == Some(Limit::Threads) && inside.get() >= 4
+    });
+    inside.wait_for(if handoff { 4 } else { 6 });
     let polls = inside.get() - jobs;
     release.add();
     polls
@@ -139,7 +145,7 @@ fn block_in_place_shares_the_limit_on_blocking_threads() {
 #[test]
 fn the_limit_on_blocking_threads_is_the_default_for_blocked_polls() {
     // On a busy machine a poll may be taken for a long one, which has its own allowance.
-    assert!((6..=10).contains(&polls_that_block(0, true, |wait| wait())));
+    assert!((4..=8).contains(&polls_that_block(0, true, |wait| wait())));
 }
 
 #[test]

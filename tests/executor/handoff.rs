@@ -8,31 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::join_all;
-use unstall::io::AsyncWriteExt;
-use unstall::net::TcpListener;
 use unstall::time::{interval, sleep};
 use unstall::{Executor, Handle, spawn};
 
+use crate::health::health_server;
 use crate::support::*;
 
 const MS: Duration = Duration::from_millis(1);
-
-/// Starts a server that greets each connection. Returns a health check that blocks for the greeting.
-fn health_server(executor: &Executor) -> impl Fn() + use<> {
-    let listener = executor.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let address = listener.local_addr().unwrap();
-    executor.spawn(async move {
-        loop {
-            let (mut stream, _) = listener.accept().await.unwrap();
-            spawn(async move { stream.write_all(b"ok").await.unwrap() });
-        }
-    });
-    move || {
-        let mut stream = std::net::TcpStream::connect(address).unwrap();
-        stream.set_read_timeout(Some(HANG)).unwrap();
-        assert_eq!(std::io::read_to_string(&mut stream).unwrap(), "ok");
-    }
-}
 
 fn spin_until(stop: &AtomicBool) {
     while !stop.load(Relaxed) {}
@@ -181,7 +163,7 @@ fn field_05_a_current_thread_executor_refuses_clearly() {
 
 #[test]
 fn field_07_ten_thousand_sleepers_finish_with_threads_at_the_cap() {
-    const AT_ONCE: usize = 512 + 2;
+    const AT_ONCE: usize = 512;
     let executor = with_procs(2);
     let (peak, started) = (Arc::new(Peak::default()), Count::default());
     let gate = Arc::new(std::sync::RwLock::new(()));
@@ -201,9 +183,9 @@ fn field_07_ten_thousand_sleepers_finish_with_threads_at_the_cap() {
     started.wait_for(AT_ONCE);
     drop(closed);
     assert!(executor.block_on(join_all(tasks)).iter().all(Result::is_ok));
-    // A thread that is slow to wake can be taken for a long poll, which has its own allowance.
+    // Each worker may be blocked too. A thread that is slow to wake can be taken for a long poll, which has its own allowance.
     assert!(
-        (AT_ONCE..=AT_ONCE + 4).contains(&peak.get()),
+        (AT_ONCE..=AT_ONCE + 6).contains(&peak.get()),
         "{}",
         peak.get()
     );

@@ -9,9 +9,10 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use seccompiler::SeccompAction;
 use unstall::Executor;
+use unstall::diagnostics::Limit;
 
 use crate::common::{OnDrop, current_thread, eventually, with_procs};
-use crate::support::{MS, alone, beside_stalls, join, keep_time, work_out};
+use crate::support::{Blockers, MS, alone, beside_stalls, join, keep_time, work_out};
 
 /// From now on, `calls` fail with `errno` on every thread.
 fn refuse(calls: &[libc::c_long], errno: i32) {
@@ -124,11 +125,20 @@ fn a_build_needs_two_descriptors_and_leaks_none_without() {
 }
 
 #[test]
-fn handoffs_need_no_descriptor() {
+fn no_thread_is_added_until_descriptors_are_free_again() {
     alone(|| {
         let executor = with_procs(2);
-        let _hoard = hoard_descriptors();
-        beside_stalls(&executor, keep_time);
+        let hoard = hoard_descriptors();
+        keep_time(&executor);
+        let blockers = Blockers::start(&executor, 4);
+        blockers.entered.wait_for(2);
+        eventually(|| executor.metrics().snapshot().last_limit == Some(Limit::Descriptors));
+        if std::env::var_os("UNSTALL_CHAOS").is_none() {
+            assert_eq!(blockers.entered.get(), 2);
+        }
+        drop(hoard);
+        blockers.entered.wait_for(4);
+        blockers.finish(&executor);
     });
 }
 

@@ -111,22 +111,25 @@ impl Pool {
     }
 
     /// Forgets the queued duties for P number `proc`. If threads are refused, they would otherwise
-    /// pile up and keep sysmon trying.
-    pub(crate) fn withdraw(&self, proc: usize) {
-        (self.state.lock().duties).retain(|(other, _)| *other != Some(proc));
+    /// pile up and keep sysmon trying. Says whether there were any.
+    pub(crate) fn withdraw(&self, proc: usize) -> bool {
+        let duties = &mut self.state.lock().duties;
+        let before = duties.len();
+        duties.retain(|(other, _)| *other != Some(proc));
+        duties.len() < before
     }
 
-    /// Gives `input` to an idle thread as a duty, or back if there is none.
-    pub(crate) fn assign_to_idle<T>(&self, input: T, duty: impl FnOnce(T) -> Duty) -> Option<T> {
+    /// Gives a duty to an idle thread, if there is one.
+    pub(crate) fn assign_to_idle(&self, duty: impl FnOnce() -> Duty) -> bool {
         let mut state = self.state.lock();
         // A thread that is being started may yet be refused.
         let sure = state.idle() - state.starting;
         if sure <= state.duties.len() || state.idle() <= state.ready_work() {
-            return Some(input);
+            return false;
         }
-        state.duties.push_back((None, duty(input)));
+        state.duties.push_back((None, duty()));
         wake_sleepers(state);
-        None
+        true
     }
 
     /// Unlocks and wakes sleeping threads. True if the work needs a new thread as well.
@@ -211,11 +214,6 @@ impl Pool {
 
     pub(crate) fn is_short_of_threads(&self) -> bool {
         self.short_of_threads.load(Relaxed)
-    }
-
-    /// How many more calls of `block_in_place` may give up their P.
-    pub(crate) fn room(&self) -> usize {
-        self.state.lock().room()
     }
 
     /// Counts a call of `block_in_place` against the limit, if there is room or `past_limit`.

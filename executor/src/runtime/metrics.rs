@@ -39,7 +39,7 @@ impl RuntimeMetrics {
     /// Tasks that wait in the queues that all workers share.
     pub fn global_queue_depth(&self) -> usize {
         let overdue = match &self.0.0 {
-            Scheduler::Multi(scheduler) => scheduler.overdue.len(),
+            Scheduler::Multi(scheduler) => scheduler.collected.len() + scheduler.lanes.queued(),
             Scheduler::Single(_) => 0,
         };
         self.0.shared().global.len() + overdue

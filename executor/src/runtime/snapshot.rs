@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use unstall_sysmon::Limit;
+
 use super::RuntimeMetrics;
 use crate::scheduler::multi::{Allowance, Multi};
 use crate::scheduler::{Histogram, ProcCounters, Scheduler};
@@ -49,6 +51,11 @@ pub struct Snapshot {
     pub global_queue: usize,
     /// Tasks in each P's own queue. Empty for a current-thread executor.
     pub local_queues: Vec<usize>,
+    /// Tasks that are expected to stall, and wait for a thread of their own. They count in
+    /// `global_queue` too.
+    pub queued_to_stall: usize,
+    /// The limit that last kept a stalled poll, or such a task, from having a thread.
+    pub last_limit: Option<Limit>,
     /// Total polls of tasks.
     pub polls: u64,
     /// Those of them that ran without a P, because their task had stalled just before.
@@ -141,9 +148,10 @@ impl Snapshot {
         self.idle_procs = scheduler.idle.procs();
         self.spinning_procs = scheduler.idle.searching();
         self.spare_threads = self.idle_procs;
-        self.blocked_threads =
-            scheduler.aside.count(Allowance::Blocked) + scheduler.aside.count(Allowance::InPlace);
-        self.long_threads = scheduler.aside.count(Allowance::Long);
+        self.blocked_threads = scheduler.lanes.count(|allowance| !allowance.is_long());
+        self.long_threads = scheduler.lanes.count(Allowance::is_long);
+        self.queued_to_stall = scheduler.lanes.queued();
+        self.last_limit = scheduler.lanes.last_refusal();
         let counters = &scheduler.counters;
         self.polls_aside = counters.polls_aside.load(Relaxed);
         self.polls += self.polls_aside;

@@ -5,6 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
+use unstall_sysmon::Stall;
+
 use super::histogram::Buckets;
 use super::multi::Allowance;
 
@@ -29,8 +31,6 @@ impl Counter {
 #[derive(Default)]
 pub(crate) struct ProcCounters {
     pub(crate) polls: Counter,
-    /// Polls after which the task was queued again at once.
-    pub(crate) yields: Counter,
     pub(crate) spawned: Counter,
     pub(crate) finished: Counter,
     pub(crate) steals: Counter,
@@ -96,7 +96,7 @@ pub(crate) struct SharedCounters {
     pub(crate) handoffs_blocked: AtomicU64,
     pub(crate) handoffs_long: AtomicU64,
     pub(crate) handoffs_voluntary: AtomicU64,
-    /// Polls of recent offenders that never took a P.
+    /// Polls that ran in a lane from their start.
     pub(crate) polls_aside: AtomicU64,
     pub(crate) cap_hits: AtomicU64,
 }
@@ -118,9 +118,9 @@ impl SharedCounters {
 
     pub(crate) fn note_handoff(&self, allowance: Allowance) {
         let counter = match allowance {
-            Allowance::Blocked => &self.handoffs_blocked,
-            Allowance::Long => &self.handoffs_long,
-            Allowance::InPlace => &self.handoffs_voluntary,
+            Allowance::Lane(Stall::Long) => &self.handoffs_long,
+            Allowance::Lane(_) => &self.handoffs_blocked,
+            Allowance::Waiting | Allowance::InPlace => &self.handoffs_voluntary,
         };
         counter.fetch_add(1, Relaxed);
     }

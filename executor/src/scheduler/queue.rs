@@ -87,6 +87,10 @@ impl SharedQueue {
         first
     }
 
+    pub(crate) fn take_all(&self) -> VecDeque<Runnable> {
+        self.change(|state| std::mem::take(&mut state.tasks))
+    }
+
     /// `f` runs under the lock.
     pub(crate) fn for_each(&self, f: impl FnMut(&Runnable)) {
         self.0.state.lock().tasks.iter().for_each(f);

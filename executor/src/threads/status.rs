@@ -3,10 +3,10 @@
 use std::panic::Location;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
 
 use unstall_os::Thread;
-use unstall_sysmon::{Intent, Poll};
+use unstall_sysmon::{History, Intent, PollId, Stall, stall_from_bits, stall_to_bits};
 
 use unstall_primitives::unwind::OnDrop;
 use unstall_task::{Id, Runnable};
@@ -23,6 +23,11 @@ pub(crate) struct PollStatus {
     /// The id and spawn location of the task being polled.
     task: AtomicU64,
     location: AtomicPtr<Location<'static>>,
+    /// Its type and its history, for the records.
+    type_key: AtomicUsize,
+    history: AtomicU8,
+    /// The last poll that sysmon found stalled: its sequence number, and the kind in two more bits.
+    verdict: AtomicU64,
     intent: AtomicU8,
     /// With a number that no other status has, since a thread has a new one for each duty.
     thread: OnceLock<(Thread, u64)>,
@@ -45,6 +50,8 @@ impl PollStatus {
         self.task.store(task.id().get(), Relaxed);
         let location = std::ptr::from_ref(task.location());
         self.location.store(location.cast_mut(), Relaxed);
+        self.type_key.store(task.type_key(), Relaxed);
+        self.history.store(task.notes().history, Relaxed);
         self.step();
     }
 
@@ -61,10 +68,10 @@ impl PollStatus {
     }
 
     /// The poll in progress.
-    pub(crate) fn poll(&self) -> Option<Poll> {
+    pub(crate) fn poll(&self) -> Option<PollId> {
         let sequence = self.sequence.load(Acquire);
         let thread = self.thread.get()?.1;
-        (sequence % 2 == 1).then_some(Poll { thread, sequence })
+        (sequence % 2 == 1).then_some(PollId { thread, sequence })
     }
 
     /// The task being polled. One whose poll ends just then may be given the next one's location.
@@ -76,6 +83,26 @@ impl PollStatus {
             .zip(location)
             .filter(|_| polling)
             .map(|(id, spawned_at)| TaskMeta { id, spawned_at })
+    }
+
+    pub(crate) fn type_key(&self) -> usize {
+        self.type_key.load(Relaxed)
+    }
+
+    pub(crate) fn history(&self) -> History {
+        History::from_bits(self.history.load(Relaxed))
+    }
+
+    pub(crate) fn set_verdict(&self, poll: PollId, stall: Stall) {
+        let verdict = poll.sequence << 2 | u64::from(stall_to_bits(Some(stall)));
+        self.verdict.store(verdict, Relaxed);
+    }
+
+    /// How sysmon has found the poll in progress to stall.
+    #[inline(always)]
+    pub(crate) fn verdict(&self) -> Option<Stall> {
+        let verdict = self.verdict.load(Relaxed);
+        (verdict >> 2 == self.sequence.load(Relaxed)).then(|| stall_from_bits(verdict as u8))?
     }
 
     /// The innermost thing that the poll has said about itself.

@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use unstall_netpoll::Events;
 
+use unstall_sysmon::History;
+use unstall_sysmon::tuning::{STUCK_AFTER, WAKE_COST};
+
 use super::idle::Wait;
+use super::predict::update_history;
 use super::{Core, Multi, Worker};
 use crate::scheduler::poll;
 use crate::threads::is_parker;
 use unstall_task::{self as task, Runnable, Wakeup};
-
-/// Starting an idle P costs about as much as this many short polls.
-const MIN_SHARE: usize = 4;
-/// A call for one waiter may reach the other, so one that stands in also looks up this often.
-const STAND_IN_WAIT: Duration = Duration::from_secs(1);
 
 /// One thread's buffers for polling.
 #[derive(Default)]
@@ -23,6 +22,8 @@ pub(super) struct EventBuffer {
     /// For polls between tasks and for waits, which may have different limits.
     events: [Option<Events>; 2],
     wakers: Vec<Waker>,
+    /// How many of those, at the front, are from I/O.
+    of_io: usize,
     tasks: Vec<Runnable>,
 }
 
@@ -46,16 +47,25 @@ impl EventBuffer {
         let shared = &scheduler.shared;
         let events = self.events[usize::from(block)]
             .get_or_insert_with(|| Events::with_capacity(shared.config.events_per_poll(block)));
-        shared.driver.poll(events, timeout, &mut self.wakers)
+        let (notified, of_io) = shared.driver.poll(events, timeout, &mut self.wakers);
+        self.of_io = of_io;
+        if of_io > 0 {
+            scheduler.lanes.note_io();
+        }
+        notified
     }
 
     /// Turns `wakers` into `tasks`, and returns the task that does the foreign wakes.
     fn sort(&mut self, scheduler: &Multi) -> Option<Runnable> {
         let mut foreign = ForeignWakes::default();
-        for waker in self.wakers.drain(..) {
+        let of_io = std::mem::take(&mut self.of_io);
+        for (place, waker) in self.wakers.drain(..).enumerate() {
             let left = match task::resolve(waker) {
                 Wakeup::Task(mut task) if task.home() == scheduler.home() => {
                     poll::note_queued(&mut task);
+                    if place < of_io {
+                        update_history(&mut task, History::woken_by_io);
+                    }
                     self.tasks.push(task);
                     continue;
                 }
@@ -86,17 +96,19 @@ impl EventBuffer {
             return;
         }
         core.proc.counters.note_batch(total);
-        let share = (tasks.len() / (scheduler.idle.procs() + 1)).max(MIN_SHARE);
+        // Each share must be worth waking a thread for.
+        let least = (WAKE_COST.as_nanos() / core.poll_time.as_nanos().max(1)) as usize + 1;
+        let share = (tasks.len() / (scheduler.idle.procs() + 1)).max(least);
         while tasks.len() >= 2 * share && scheduler.idle.has_procs() {
-            if !scheduler.start_idle_proc(std::iter::from_fn(|| tasks.pop()).take(share)) {
+            if !scheduler.start_idle_proc(|| tasks.split_off(tasks.len() - share)) {
                 break;
             }
         }
-        let crowded = total > 1 || !core.is_empty();
-        tasks.drain(..).for_each(|task| core.queue.push(task));
+        let crowded = tasks.len() + usize::from(foreign.is_some()) > 1 || !core.queue.is_empty();
+        tasks.drain(..).for_each(|task| core.queue.push_woken(task));
         if let Some(task) = foreign {
             core.proc.counters.spawned.add(1);
-            core.push_next(task);
+            core.queue.push_next(task);
         }
         if crowded {
             scheduler.wake_searcher();
@@ -104,7 +116,7 @@ impl EventBuffer {
     }
 
     /// Queues the sorted tasks for whichever P is free first.
-    fn inject_overdue(&mut self, scheduler: &Arc<Multi>, foreign: Option<Runnable>) {
+    fn pass_on(&mut self, scheduler: &Arc<Multi>, foreign: Option<Runnable>) {
         if self.tasks.is_empty() && foreign.is_none() {
             return;
         }
@@ -112,7 +124,7 @@ impl EventBuffer {
             .counters
             .note_overdue(self.tasks.len(), foreign.is_some());
         scheduler
-            .overdue
+            .collected
             .extend(foreign.into_iter().chain(self.tasks.drain(..)));
         scheduler.announce();
     }
@@ -128,14 +140,14 @@ impl EventBuffer {
             scheduler.relay();
         }
         let foreign = self.sort(scheduler);
-        self.inject_overdue(scheduler, foreign);
+        self.pass_on(scheduler, foreign);
     }
 
     /// For sysmon: fails every socket and timer, and wakes whoever waits for them.
     pub(super) fn fail_all(&mut self, scheduler: &Arc<Multi>) {
         scheduler.shared.driver.fail_all(&mut self.wakers);
         let foreign = self.sort(scheduler);
-        self.inject_overdue(scheduler, foreign);
+        self.pass_on(scheduler, foreign);
     }
 }
 
@@ -145,6 +157,15 @@ impl Worker {
         let scheduler = &self.scheduler;
         let driver = &scheduler.shared.driver;
         let buffer = &mut *self.buffer.borrow_mut();
+        // These are older than whatever is collected now.
+        let collected = &scheduler.collected;
+        if !collected.is_empty() {
+            collected
+                .take_all()
+                .into_iter()
+                .for_each(|task| core.queue.push_woken(task));
+            scheduler.wake_searcher();
+        }
         if poll_io && driver.poller.has_sources() {
             core.proc.counters.netpolls.add(1);
             if buffer.poll(scheduler, Some(Duration::ZERO)) {
@@ -162,7 +183,8 @@ impl Worker {
     pub(super) fn wait_for_events(&self, core: &mut Core) -> Wait {
         let scheduler = &self.scheduler;
         let buffer = &mut *self.buffer.borrow_mut();
-        let timeout = (!self.is_home.get()).then_some(STAND_IN_WAIT);
+        // A call for one waiter may reach the other, so one that stands in also looks up now and then.
+        let timeout = (!self.is_home.get()).then_some(4 * STUCK_AFTER);
         let notified = buffer.poll(scheduler, timeout);
         let foreign = buffer.sort(scheduler);
         let must_leave = self.must_leave(core);
@@ -175,7 +197,8 @@ impl Worker {
             core.proc.counters.netpolls.add(1);
             if !core.shuffles {
                 // The poll just made stands for its next turn.
-                core.until_events = scheduler.shared.config.event_interval.saturating_add(1);
+                self.plan_turn(core, &core.own_load());
+                core.until_turn += 1;
             }
             buffer.inject(scheduler, core, foreign);
         }

@@ -39,8 +39,9 @@ impl Multi {
     /// caller must see to it that a thread is started.
     #[must_use]
     pub(super) fn reassign(self: &Arc<Self>, mut core: Box<Core>) -> bool {
-        core.until_global = 1;
-        let (index, has_next) = (core.proc.index, core.demote_next());
+        (core.until_global, core.until_turn) = (1, 1);
+        core.woke_at = None;
+        let (index, has_next) = (core.proc.index, core.queue.demote_next());
         let needs_thread = self.release(core) && self.assign_proc(index);
         if needs_thread && has_next {
             // The thread may never come.
@@ -179,7 +180,7 @@ impl Worker {
 
     /// The worker that this calls also takes over the poller, and the check for shutdown's end.
     fn give_away_tasks(&self, core: &mut Core) {
-        self.scheduler.shared.global.extend(core.drain());
+        self.scheduler.shared.global.extend(core.queue.drain());
         core.proc.status.held.store(false, Relaxed);
         core.proc.counters.busy.stop();
         self.scheduler.announce();

@@ -101,6 +101,12 @@ impl Idle {
         self.counts.searching.load(Relaxed)
     }
 
+    /// Whether some worker is idle or looking for tasks.
+    #[inline]
+    pub(super) fn has_spare_worker(&self) -> bool {
+        self.has_procs() || self.searching() != 0
+    }
+
     #[inline]
     pub(super) fn has_waiter(&self) -> bool {
         self.counts.waiters.load(Relaxed) != 0
@@ -141,14 +147,14 @@ impl Multi {
     }
 
     /// Gives `tasks` to an idle worker, if there is one.
-    pub(super) fn start_idle_proc(&self, tasks: impl Iterator<Item = Runnable>) -> bool {
+    pub(super) fn start_idle_proc(&self, tasks: impl FnOnce() -> Vec<Runnable>) -> bool {
         let lists = self.idle.lists.lock();
         if lists.idle() == 0 {
             return false;
         }
         let call = Call {
             search: None,
-            tasks: tasks.collect(),
+            tasks: tasks(),
         };
         self.call(lists, call);
         true

@@ -9,7 +9,8 @@ impl Multi {
     /// Visits the tasks in the shared queues. A P's own queue cannot be read from outside.
     pub(crate) fn for_each_queued(&self, mut f: impl FnMut(&Runnable)) {
         self.shared.global.for_each(&mut f);
-        self.overdue.for_each(&mut f);
+        self.collected.for_each(&mut f);
+        self.lanes.for_each_queued(&mut f);
     }
 
     /// The tasks that are being polled.
@@ -22,7 +23,7 @@ impl Multi {
     }
 
     pub(crate) fn shrink_queues(&self) {
-        self.overdue.shrink();
+        self.collected.shrink();
     }
 
     /// How many polls the Ps have made.
@@ -35,7 +36,7 @@ impl Multi {
 impl Worker {
     /// The P that the poll in progress holds.
     pub(crate) fn held_proc(&self) -> Option<usize> {
-        self.without_proc().is_none().then(|| self.index())
+        (!self.is_without_proc()).then(|| self.index())
     }
 
     /// Frees the thread's own buffers, once after each scavenge.

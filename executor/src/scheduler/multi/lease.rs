@@ -28,13 +28,9 @@ use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use unstall_primitives::atomic::{AtomicPtr, AtomicU8, fence};
 
-use super::Allowance;
-
 const CLEAR: u8 = 0;
 const ASKED: u8 = 1;
-const TAKEN_BLOCKED: u8 = 2;
-const TAKEN_LONG: u8 = 3;
-const TAKEN_IN_PLACE: u8 = 4;
+const TAKEN: u8 = 2;
 
 /// Whether `membarrier` works. If not, and under loom, both sides use real fences.
 static ASYMMETRIC: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
@@ -91,8 +87,8 @@ pub(super) struct Revoker<T>(Arc<CachePadded<Lease<T>>>);
 
 pub(super) enum Reclaimed<T> {
     Kept(Box<T>),
-    /// The revoker took it, for this reason. Said once.
-    Taken(Allowance),
+    /// The revoker took it. Said once.
+    Taken,
     NotLent,
 }
 
@@ -123,46 +119,30 @@ impl<T> Holder<T> {
         }
         self.0.slot.store(ptr::null_mut(), Relaxed);
         light_fence();
-        if self.0.state.load(Relaxed) != CLEAR {
-            if let Some(stall) = self.contest() {
-                return Reclaimed::Taken(stall);
-            }
+        if self.0.state.load(Relaxed) != CLEAR && self.is_too_late() {
+            return Reclaimed::Taken;
         }
         // SAFETY: `lent` came from `lend`, and by the protocol the revoker has not taken it.
         Reclaimed::Kept(unsafe { Box::from_raw(lent) })
     }
 
-    /// Refuses a request, or says why it is too late to.
+    /// Refuses a request, unless the value has been taken.
     #[cold]
-    fn contest(&self) -> Option<Allowance> {
+    fn is_too_late(&self) -> bool {
         // Pairs with the revoker's next request, which then sees the null in `slot`.
-        reason(self.0.state.swap(CLEAR, Release))
+        self.0.state.swap(CLEAR, Release) == TAKEN
     }
 
-    /// Why the lent value was taken, if that is known yet.
+    /// Whether the lent value is known to have been taken.
     #[inline(always)]
-    pub(super) fn taken(&self) -> Option<Allowance> {
-        reason(self.0.state.load(Relaxed))
-    }
-}
-
-#[inline(always)]
-fn reason(state: u8) -> Option<Allowance> {
-    match state {
-        CLEAR | ASKED => None,
-        TAKEN_BLOCKED => Some(Allowance::Blocked),
-        TAKEN_LONG => Some(Allowance::Long),
-        _ => Some(Allowance::InPlace),
+    pub(super) fn is_taken(&self) -> bool {
+        self.0.state.load(Relaxed) == TAKEN
     }
 }
 
 impl<T> Revoker<T> {
     /// Takes the value if it is lent out and `still_wanted` agrees. `None` may mean try again.
-    pub(super) fn repossess(
-        &self,
-        why: Allowance,
-        still_wanted: impl FnOnce() -> bool,
-    ) -> Option<Box<T>> {
+    pub(super) fn repossess(&self, still_wanted: impl FnOnce() -> bool) -> Option<Box<T>> {
         let lease = &*self.0;
         let _turn = lease.turn.lock();
         lease
@@ -171,11 +151,10 @@ impl<T> Revoker<T> {
             .ok()?;
         heavy_fence();
         let lent = lease.slot.load(Acquire);
-        let outcome = match why {
-            _ if lent.is_null() || !still_wanted() => CLEAR,
-            Allowance::Blocked => TAKEN_BLOCKED,
-            Allowance::Long => TAKEN_LONG,
-            Allowance::InPlace => TAKEN_IN_PLACE,
+        let outcome = if lent.is_null() || !still_wanted() {
+            CLEAR
+        } else {
+            TAKEN
         };
         lease
             .state

@@ -6,38 +6,41 @@
 //! | File | Job |
 //! |---|---|
 //! | `worker` | The loop that polls tasks |
-//! | `handoff` | How a P changes threads, and comes back |
+//! | `proc`, `run_queue` | A P, and the order of its tasks |
 //! | `search` | Where the next task comes from |
-//! | `manners` | When a steal would cost more than it gains |
-//! | `idle` | Idle workers, and the protocol that loses no wake-up |
-//! | `lease` | How sysmon takes a `Core` from a thread that is inside a poll |
-//! | `aside` | Polls that run without a P |
 //! | `events` | From the poller's wakers to queued tasks |
-//! | `monitor` | Sysmon's view of all this |
-//! | `inspect` | What diagnostics and upkeep need |
+//! | `idle` | Idle workers, and the protocol that loses no wake-up |
+//! | `lease`, `handoff` | How a P leaves a thread that is inside a poll, and comes back |
+//! | `stalled`, `lanes` | Polls that run without a P, and their limits |
+//! | `predict` | Which polls are expected to stall |
+//! | `monitor`, `lane_monitor`, `doze` | Sysmon's view of all this, and when it may sleep |
+//! | `inspect` | What dumps and upkeep need |
 //! | `shutdown` | Dropping every task |
 
-mod aside;
-mod deque;
+mod doze;
 mod events;
 mod handoff;
 mod idle;
 mod inspect;
+mod lane_monitor;
+mod lanes;
 mod lease;
 #[cfg(all(test, unstall_loom))]
 #[path = "../../../models/multi.rs"]
 mod loom_multi;
-mod manners;
 mod monitor;
-mod pace;
+mod predict;
 mod proc;
+mod run_queue;
 mod search;
 mod shutdown;
+mod stalled;
 mod worker;
 
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
@@ -47,13 +50,15 @@ use super::counters::SharedCounters;
 use super::{Scheduler, poll};
 use crate::scheduler::Shared;
 use crate::scheduler::queue::SharedQueue;
-pub(crate) use aside::Allowance;
-use aside::Aside;
+use doze::Sysmon;
 use idle::Idle;
+pub(crate) use lanes::Allowance;
+use lanes::Lanes;
 pub(crate) use lease::prepare_fences;
-use monitor::Sysmon;
+use predict::TypeRecords;
 use proc::{Core, Procs};
 use shutdown::Phase;
+use stalled::SlowSites;
 use unstall_task::{Home, Runnable, Schedule};
 use worker::Remote;
 pub(crate) use worker::{Worker, with_worker};
@@ -61,10 +66,13 @@ pub(crate) use worker::{Worker, with_worker};
 pub(crate) struct Multi {
     pub(crate) shared: Shared,
     pub(crate) procs: Procs,
-    /// Tasks that I/O or a timer woke while no P was free. They go before other queued tasks.
-    pub(crate) overdue: SharedQueue,
+    /// Tasks that sysmon has collected from I/O and timers. The next P to finish a poll takes them.
+    pub(crate) collected: SharedQueue,
     pub(crate) idle: Idle,
-    pub(crate) aside: Aside,
+    pub(crate) lanes: CachePadded<Lanes>,
+    records: TypeRecords,
+    slow_sites: SlowSites,
+    started: Instant,
     sysmon: CachePadded<Sysmon>,
     /// Read at every poll.
     shutdown: CachePadded<Phase>,
@@ -83,9 +91,12 @@ impl Multi {
             sysmon: CachePadded::new(Sysmon::new(&shared)),
             shared,
             procs: Procs::default(),
-            overdue: SharedQueue::default(),
+            collected: SharedQueue::default(),
             idle: Idle::default(),
-            aside: Aside::default(),
+            lanes: CachePadded::default(),
+            records: TypeRecords::default(),
+            slow_sites: SlowSites::default(),
+            started: Instant::now(),
             shutdown: CachePadded::default(),
             remotes: Mutex::default(),
             resizing: Mutex::default(),
@@ -110,6 +121,15 @@ impl Multi {
 
     pub(crate) fn handle(self: &Arc<Self>) -> Scheduler {
         Scheduler::Multi(Arc::clone(self))
+    }
+
+    /// The time for the policy. It stands still in a model, which must take the same path each time.
+    #[inline]
+    fn now(&self) -> Duration {
+        match cfg!(unstall_loom) {
+            true => Duration::ZERO,
+            false => self.started.elapsed(),
+        }
     }
 
     #[inline]
@@ -143,7 +163,7 @@ impl Multi {
     }
 
     fn has_shared_backlog(&self) -> bool {
-        !self.shared.global.is_empty() || !self.overdue.is_empty()
+        !self.shared.global.is_empty() || !self.collected.is_empty()
     }
 
     /// Whether a thread with a P could find a task.

@@ -1,20 +1,21 @@
 //! A P: the part that its thread owns, and the part that all threads see.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use unstall_primitives::Mutex;
 use unstall_primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use unstall_primitives::atomic::{AtomicBool, AtomicUsize};
 
-use super::deque::{self, RunQueue, Stealer};
 use super::handoff::Ownership;
-use super::manners::Manners;
-use super::pace::Pace;
+use super::run_queue::{self, RunQueue, Stealer};
 use crate::config::MAX_PROCS;
 use crate::scheduler::ProcCounters;
 use unstall_primitives::spin::Spinner;
-use unstall_task::Runnable;
+use unstall_sysmon::tuning::TURN;
+use unstall_sysmon::{Load, Progress, StealBackOff};
 
 pub(crate) struct Proc {
     pub(super) index: usize,
@@ -22,6 +23,20 @@ pub(crate) struct Proc {
     /// Written only by the thread that has the `Core`.
     pub(crate) counters: CachePadded<ProcCounters>,
     pub(super) status: CachePadded<Status>,
+    /// How long its polls have lately taken, and when that was measured, in nanoseconds.
+    timing: CachePadded<[AtomicU64; 2]>,
+}
+
+impl Proc {
+    pub(super) fn load(&self, now: Duration) -> Load {
+        let [poll_time, timed_at] =
+            [0, 1].map(|field| Duration::from_nanos(self.timing[field].load(Relaxed)));
+        Load {
+            queued: self.stealer.len(),
+            poll_time,
+            age: now.saturating_sub(timed_at),
+        }
+    }
 }
 
 /// For sysmon and thieves.
@@ -29,8 +44,6 @@ pub(crate) struct Proc {
 pub(super) struct Status {
     /// The P is in use and not idle.
     pub(super) held: AtomicBool,
-    /// The run-next slot is full.
-    pub(super) has_next: AtomicBool,
     /// A thief asks for half of the queue.
     pub(super) share_wanted: AtomicBool,
     /// The home thread waits for the `Core`.
@@ -45,59 +58,68 @@ pub(super) struct Status {
 pub(super) struct Core {
     pub(super) proc: Arc<Proc>,
     pub(super) queue: RunQueue,
-    /// The task that the last poll woke, whose data is still in the cache. Thieves cannot see it.
-    next: Option<Runnable>,
-    /// Polls in a row that came from `next`, and from the overdue queue.
-    pub(super) next_streak: u32,
-    pub(super) overdue_streak: u32,
-    /// Polls until the global queue has its turn, and until I/O and timers have theirs.
+    /// Polls until its next turn, until the global queue's, and between two of those.
+    pub(super) until_turn: u32,
     pub(super) until_global: u32,
-    pub(super) until_events: u32,
-    pub(super) pace: Pace,
+    pub(super) global_interval: u32,
+    /// How many more tasks to take from which P, and when to compare queues again.
+    pub(super) polls_to_help: u32,
+    pub(super) helped: usize,
+    pub(super) next_comparison: Duration,
+    /// How long its polls have lately taken, and the time and count from which the next are timed.
+    pub(super) poll_time: Duration,
+    timed_from: (Duration, u64),
+    /// When the poll in progress first woke a task, if polls are slow. And whether the last one that
+    /// did so then went on for longer than it takes to wake a thread.
+    pub(super) woke_at: Option<Duration>,
+    pub(super) wakes_early: bool,
     /// Counted in `Idle::searching`.
     pub(super) searching: bool,
     /// Sysmon listens to the poller for this P.
     pub(super) on_standby: bool,
     pub(super) spinner: Spinner,
-    pub(super) manners: Manners,
+    pub(super) back_off: StealBackOff,
+    /// It has asked a P to put a batch in the global queue.
+    pub(super) asked_to_share: bool,
     pub(super) random: unstall_primitives::Rng,
     /// Chaos mode: scheduling choices are made at random.
     pub(super) shuffles: bool,
 }
 
 impl Core {
-    /// Puts `task` in the run-next slot. True if that pushed another task into the queue.
-    #[inline(always)]
-    pub(super) fn push_next(&mut self, task: Runnable) -> bool {
-        self.proc.status.has_next.store(true, Relaxed);
-        self.next
-            .replace(task)
-            .map(|displaced| self.queue.push(displaced))
-            .is_some()
+    /// Times the polls since the last call, and shows the result to other threads.
+    pub(super) fn time_polls(&mut self, now: Duration) -> Load {
+        let (since, polls_then) = self.timed_from;
+        let polls = self.proc.counters.polls.get() - polls_then;
+        if let Some(nanos) = ((now - since).as_nanos() as u64).checked_div(polls) {
+            self.poll_time = Duration::from_nanos(nanos);
+            self.proc.timing[0].store(nanos, Relaxed);
+        }
+        self.restart_timing(now);
+        self.own_load()
     }
 
-    #[inline(always)]
-    pub(super) fn take_next(&mut self) -> Option<Runnable> {
-        let task = self.next.take()?;
-        self.proc.status.has_next.store(false, Relaxed);
-        Some(task)
+    /// Leaves the time until `now` out of that of the polls.
+    pub(super) fn restart_timing(&mut self, now: Duration) {
+        self.timed_from = (now, self.proc.counters.polls.get());
+        self.proc.timing[1].store(now.as_nanos() as u64, Relaxed);
     }
 
-    /// Puts the run-next task where thieves can see it, and says whether there was one.
-    pub(super) fn demote_next(&mut self) -> bool {
-        self.take_next().map(|task| self.queue.push(task)).is_some()
+    pub(super) fn own_load(&self) -> Load {
+        Load {
+            queued: self.proc.stealer.len(),
+            poll_time: self.poll_time,
+            age: Duration::ZERO,
+        }
     }
 
-    #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
-        self.next.is_none() && self.queue.is_empty()
-    }
-
-    pub(super) fn drain(&mut self) -> Vec<Runnable> {
-        self.take_next()
-            .into_iter()
-            .chain(std::iter::from_fn(|| self.queue.pop()))
-            .collect()
+    /// Its counters, with the time at which it last began to time its polls.
+    pub(super) fn progress(&self) -> Progress {
+        Progress {
+            now: self.timed_from.0,
+            polls: self.proc.counters.polls.get(),
+            finished: self.proc.counters.finished.get(),
+        }
     }
 }
 
@@ -171,29 +193,36 @@ impl Procs {
     }
 
     fn create(&self, index: usize, chaos: Option<u64>) -> Box<Core> {
-        let (queue, stealer) = deque::new();
-        let (counters, status) = Default::default();
+        let (queue, stealer) = run_queue::new();
+        let (counters, status, timing) = Default::default();
         let proc = self.all[index].get_or_init(|| {
             Arc::new(Proc {
                 index,
                 stealer,
                 counters,
                 status,
+                timing,
             })
         });
         Box::new(Core {
             proc: Arc::clone(proc),
             queue,
-            next: None,
-            next_streak: 0,
-            overdue_streak: 0,
+            until_turn: 1,
             until_global: 1,
-            until_events: 1,
-            pace: Pace::default(),
+            global_interval: 1,
+            polls_to_help: 0,
+            helped: index,
+            next_comparison: Duration::ZERO,
+            // Slow, until they have been timed.
+            poll_time: TURN,
+            timed_from: (Duration::ZERO, 0),
+            woke_at: None,
+            wakes_early: false,
             searching: false,
             on_standby: false,
             spinner: Spinner::default(),
-            manners: Manners::default(),
+            back_off: StealBackOff::default(),
+            asked_to_share: false,
             random: unstall_primitives::Rng::with_seed(
                 chaos.unwrap_or(0).wrapping_add(index as u64),
             ),

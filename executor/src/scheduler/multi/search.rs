@@ -1,26 +1,17 @@
 //! Where a P's next task comes from.
 //!
-//! In order: the global queue on its turn, overdue tasks, run-next, the P's own queue, a batch from
-//! the global queue, and half of another P's queue. Each source has a bound on how often it can
-//! come before the next.
+//! In order: the global queue on its turn, a P that it is helping, its own queue, a batch from the
+//! global queue, and half of another P's queue. About every 400 µs, and at least every 61 polls, a busy
+//! P takes a *turn*: it times its polls, collects I/O and timers, and compares its queue with another's.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::pace::Pace;
 use unstall_primitives::atomic::Ordering::Relaxed;
-
-use super::{Core, Worker};
+use unstall_sysmon::tuning::{FAST_TICK, MAX_BATCH, MAX_NEXT_STREAK, TINY_POLL, TURN, WAKE_COST};
+use unstall_sysmon::{Load, Progress};
 use unstall_task::Runnable;
 
-/// Two tasks that wake each other keep the rest of the queue waiting for this many polls.
-const MAX_NEXT_STREAK: u32 = 8;
-const MAX_OVERDUE_STREAK: u32 = 8;
-const MAX_BATCH: usize = 256;
-/// Between a spinning thief's tries. Batches build up meanwhile, and the victim keeps its cache.
-const SPIN_PAUSE: Duration = Duration::from_nanos(500);
-
-/// How long a thief sleeps when no P needs it. The busy P serves I/O and newcomers meanwhile.
-const NAP: Duration = Duration::from_micros(50);
+use super::{Core, Worker};
 
 enum Found {
     Task(Runnable),
@@ -28,45 +19,119 @@ enum Found {
 }
 
 impl Worker {
-    /// `None` means that the P should be given up.
+    /// `None` means that the P should go idle, or be given up.
     #[inline(always)]
     pub(super) fn next_task(&self, core: &mut Core) -> Option<Runnable> {
-        core.until_events -= 1;
-        if core.until_events == 0 {
-            self.take_turn_for_events(core)?;
+        core.until_turn -= 1;
+        if core.until_turn == 0 || !self.scheduler.collected.is_empty() {
+            self.take_turn(core)?;
         }
-        let task = self.next_nearby(core).or_else(|| self.search(core))?;
+        core.until_global -= 1;
+        if core.until_global == 0 || core.polls_to_help > 0 {
+            if let Some(task) = self.next_from_others(core) {
+                return Some(self.found(core, task));
+            }
+        }
+        let own = core.queue.pop(|| self.scheduler.now());
+        let task = own.or_else(|| self.search(core))?;
+        Some(self.found(core, task))
+    }
+
+    #[inline(always)]
+    fn found(&self, core: &mut Core, task: Runnable) -> Runnable {
         if core.searching {
-            self.found_work(core);
+            self.finish_search(core);
         }
-        Some(task)
+        task
     }
 
     #[cold]
-    fn found_work(&self, core: &mut Core) {
-        core.manners.found_work(&core.proc);
-        self.scheduler.end_search(core);
+    fn finish_search(&self, core: &mut Core) {
+        let scheduler = &self.scheduler;
+        core.restart_timing(scheduler.now());
+        let progress = core.progress();
+        (core.back_off).note_found(core.proc.stealer.len() + 1, || progress);
+        core.asked_to_share = false;
+        scheduler.end_search(core);
+        if scheduler.shared.config.on_unpark.is_some() {
+            // tokio calls the next worker whenever a search succeeds, and the hook can tell.
+            scheduler.wake_searcher();
+        }
     }
 
     #[inline(never)]
-    fn take_turn_for_events(&self, core: &mut Core) -> Option<()> {
-        let interval = self.scheduler.shared.config.event_interval;
-        core.until_events = interval;
+    fn take_turn(&self, core: &mut Core) -> Option<()> {
+        let scheduler = &self.scheduler;
         if self.must_leave(core) {
-            core.until_events = 1;
+            core.until_turn = 1;
             return None;
         }
+        let now = scheduler.now();
+        let load = core.time_polls(now);
+        self.plan_turn(core, &load);
+        if now >= core.next_comparison {
+            self.consider_helping(core, &load, now);
+        }
         if core.shuffles {
-            core.until_events = 1 + core.random.below(interval.min(4));
+            core.until_turn = 1 + core.random.below(core.until_turn.min(4));
             core.until_global = 1 + core.random.below(8);
-            core.next_streak = core.random.below(2 * MAX_NEXT_STREAK + 1);
+            core.queue.streak = core.random.below(2 * MAX_NEXT_STREAK + 1);
         }
         if core.proc.status.share_wanted.load(Relaxed) {
             self.share(core);
         }
+        self.collect_events(core, !scheduler.idle.has_waiter());
         self.tidy();
-        self.collect_events(core, !self.scheduler.idle.has_waiter());
         Some(())
+    }
+
+    /// Sets how many polls may go by until the next turn, and between those of the global queue.
+    pub(super) fn plan_turn(&self, core: &mut Core, load: &Load) {
+        let config = &self.scheduler.shared.config;
+        let most = config.most_polls_between_global_turns();
+        core.until_turn = load.polls_per_turn(config.event_interval);
+        // Twice in a turn, as in tokio, but every other poll is left to the P's own tasks.
+        let paced = || (load.polls_per_turn(2 * most) / 2).max(2);
+        core.global_interval = config.global_queue_interval.unwrap_or_else(paced);
+        core.until_global = core.until_global.min(core.global_interval);
+    }
+
+    /// A busy P never steals, so without this a queue could grow behind slow or stalled polls while
+    /// another P serves its own tasks at once.
+    fn consider_helping(&self, core: &mut Core, own: &Load, now: Duration) {
+        let procs = &self.scheduler.procs;
+        core.next_comparison = now + TURN;
+        let others = procs.created() - 1;
+        if others == 0 {
+            return;
+        }
+        let index =
+            (core.proc.index + 1 + core.random.below(others as u32) as usize) % (others + 1);
+        let load = procs.get(index).map(|other| other.load(now));
+        if let Some(load) = load.filter(|load| own.should_help(load)) {
+            core.helped = index;
+            core.polls_to_help = load.polls_per_turn(MAX_BATCH as u32);
+            core.until_turn = core.until_turn.saturating_add(core.polls_to_help);
+            core.next_comparison = now;
+        }
+    }
+
+    #[inline(never)]
+    fn next_from_others(&self, core: &mut Core) -> Option<Runnable> {
+        let scheduler = &self.scheduler;
+        if core.until_global == 0 {
+            core.until_global = core.global_interval;
+            if let Some(task) = scheduler.shared.global.pop() {
+                return Some(task);
+            }
+        }
+        core.polls_to_help = core.polls_to_help.checked_sub(1)?;
+        // One at a time and run at once, since they are older than the tasks here.
+        let task = scheduler.procs.get(core.helped)?.stealer.steal_one();
+        if task.is_none() {
+            core.polls_to_help = 0;
+        }
+        task
     }
 
     /// Puts half of the queue where a thief that asked can get it. A steal fails if the owner pops
@@ -75,76 +140,24 @@ impl Worker {
     #[cold]
     fn share(&self, core: &mut Core) {
         core.proc.status.share_wanted.store(false, Relaxed);
-        let count = (core.proc.stealer.len() / 2).min(MAX_BATCH);
-        let tasks: Vec<_> = std::iter::from_fn(|| core.queue.pop())
-            .take(count)
-            .collect();
+        let tasks = core
+            .queue
+            .take((core.proc.stealer.len() / 2).min(MAX_BATCH));
         self.scheduler.shared.global.extend(tasks);
         self.scheduler.announce();
     }
 
-    #[inline(always)]
-    fn next_nearby(&self, core: &mut Core) -> Option<Runnable> {
-        let scheduler = &*self.scheduler;
-        core.until_global -= 1;
-        if core.until_global == 0 {
-            let config = &scheduler.shared.config;
-            core.until_global = config.most_polls_between_global_turns();
-            if let Some(task) = scheduler.shared.global.pop() {
-                if config.global_queue_interval.is_none() && !cfg!(unstall_loom) {
-                    core.until_global = core.pace.after_backlog(Instant::now(), core.until_global);
-                }
-                return Some(task);
-            }
-            core.pace = Pace::default();
-        }
-        if !scheduler.overdue.is_empty() {
-            if let Some(task) = self.next_overdue(core) {
-                return Some(task);
-            }
-        }
-        if let Some(task) = core.take_next() {
-            if core.next_streak < MAX_NEXT_STREAK {
-                core.next_streak += 1;
-                return Some(task);
-            }
-            if core.queue.is_empty() {
-                return Some(task);
-            }
-            core.queue.push(task);
-        }
-        core.next_streak = 0;
-        core.queue.pop()
-    }
-
-    #[cold]
-    fn next_overdue(&self, core: &mut Core) -> Option<Runnable> {
-        core.overdue_streak = (core.overdue_streak + 1) % (MAX_OVERDUE_STREAK + 1);
-        if core.overdue_streak == 0 {
-            return None;
-        }
-        // A few are taken singly, to keep their place ahead. A crowd has no place to keep.
-        let overdue = &self.scheduler.overdue;
-        let limit = if overdue.len() > MAX_BATCH {
-            MAX_BATCH / 2
-        } else {
-            1
-        };
-        overdue.pop_batch(limit, |task| core.queue.push(task))
-    }
-
-    /// Takes this P's share of the shared queues.
+    /// Takes this P's share of the global queue. That is at most a turn's work, so that slow tasks
+    /// start in the order in which they came.
     fn next_shared(&self, core: &mut Core) -> Option<Runnable> {
         let scheduler = &self.scheduler;
         let global = &scheduler.shared.global;
-        let share = match core.manners.asked {
+        let share = match core.asked_to_share {
             true => MAX_BATCH,
-            false => (global.len() / scheduler.procs.count() + 1).min(MAX_BATCH),
+            false => global.len() / scheduler.procs.count() + 1,
         };
-        scheduler
-            .overdue
-            .pop()
-            .or_else(|| global.pop_batch(share, |task| core.queue.push(task)))
+        let limit = share.min(core.own_load().polls_per_turn(MAX_BATCH as u32) as usize);
+        global.pop_batch(limit, |task| core.queue.push_woken(task))
     }
 
     #[inline(never)]
@@ -156,6 +169,7 @@ impl Worker {
             }
             return Some(task);
         }
+        core.time_polls(scheduler.now());
         let worthwhile = core.spinner.is_promising() || scheduler.has_backlog();
         if !worthwhile || !scheduler.begin_search(core) {
             return None;
@@ -168,15 +182,15 @@ impl Worker {
                         .map(Found::Task)
                         .or_else(|| self.steal(core))
                 };
-                spinner.spin(SPIN_PAUSE, try_all)
+                spinner.spin(TINY_POLL, try_all)
             });
             core.spinner = spinner;
             if let Found::Task(task) = found? {
                 return Some(task);
             }
-            // Still counted as searching, so the busy P does not stop to call for help.
-            // A futex, since a sandbox may allow no other way to sleep.
-            self.remote.returned.receive(Some(NAP));
+            // Still counted as searching, so the busy P does not stop to call for help. It waits on a
+            // futex, since a sandbox may allow no other way to sleep.
+            self.remote.returned.receive(Some(FAST_TICK / 2));
             if self.must_leave(core) {
                 return None;
             }
@@ -190,7 +204,7 @@ impl Worker {
     fn next_arrival(&self, core: &mut Core) -> Option<Runnable> {
         self.next_shared(core).or_else(|| {
             self.collect_events(core, !self.scheduler.idle.has_waiter());
-            core.take_next().or_else(|| core.queue.pop())
+            core.queue.pop(|| self.scheduler.now())
         })
     }
 
@@ -202,27 +216,53 @@ impl Worker {
             if victim.index == core.proc.index || victim.stealer.is_empty() {
                 continue;
             }
-            if !core.shuffles && !cfg!(unstall_loom) && core.manners.spares(&core.proc, victim) {
+            let now = self.scheduler.now();
+            let progress = Progress {
+                now,
+                ..core.progress()
+            };
+            if !victim.stealer.has_yielded() && core.back_off.spares(progress, &victim.load(now)) {
                 found = Some(Found::NotWorthMoving);
-            } else if let Some(task) = victim.stealer.steal_into(&core.queue) {
+            } else if let Some(task) = victim.stealer.steal_half(&core.queue) {
                 core.proc.counters.steals.add(1);
                 return Some(Found::Task(task));
             } else if !victim.stealer.is_empty() {
                 victim.status.share_wanted.store(true, Relaxed);
-                core.manners.asked = true;
+                core.asked_to_share = true;
             }
         }
         found
     }
 
+    /// Queues a task that the poll in progress has woken or spawned. True if thieves can see a task
+    /// because of that.
+    #[inline(always)]
+    pub(super) fn queue_woken(&self, core: &mut Core, task: Runnable) -> bool {
+        if core.poll_time > WAKE_COST {
+            return self.queue_beside_slow_polls(core, task);
+        }
+        core.queue.push_next(task)
+    }
+
+    /// The stages of a pipeline wake each other and then go on working. Left in run-next they would
+    /// all share one CPU, so if the last such task had to wait, this one is offered to an idle worker.
+    #[inline(never)]
+    fn queue_beside_slow_polls(&self, core: &mut Core, task: Runnable) -> bool {
+        core.woke_at.get_or_insert_with(|| self.scheduler.now());
+        if core.wakes_early && self.scheduler.idle.has_spare_worker() {
+            core.queue.push_woken(task);
+            return true;
+        }
+        core.queue.push_next(task)
+    }
+
     /// Puts a task that yielded behind everything else that is ready.
     #[inline(always)]
     pub(super) fn requeue(&self, core: &mut Core, task: Runnable) {
-        core.proc.counters.yields.add(1);
-        if core.is_empty() {
+        if core.queue.is_empty() {
             return self.requeue_alone(core, task);
         }
-        core.queue.push(task);
+        core.queue.push_yielded(task);
         self.scheduler.wake_searcher();
     }
 
@@ -231,13 +271,13 @@ impl Worker {
     fn requeue_alone(&self, core: &mut Core, task: Runnable) {
         self.collect_events(core, true);
         if let Some(other) = self.next_shared(core) {
-            core.push_next(other);
-            core.next_streak = 0;
+            core.queue.push_next(other);
+            core.queue.streak = 0;
         }
-        if core.is_empty() {
-            core.push_next(task);
+        if core.queue.is_empty() {
+            core.queue.push_next(task);
         } else {
-            core.queue.push(task);
+            core.queue.push_yielded(task);
             self.scheduler.wake_searcher();
         }
     }

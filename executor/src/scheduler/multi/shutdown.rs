@@ -60,9 +60,13 @@ impl Multi {
         self.shutdown.0.store(DRAINING, Relaxed);
         drop(resizing);
         // The queue's lock shows the phase to whoever takes these, so no job is polled.
-        shared
-            .global
-            .extend(shared.close_lists().into_iter().chain(jobs));
+        shared.global.extend(
+            shared
+                .close_lists()
+                .into_iter()
+                .chain(jobs)
+                .chain(self.lanes.take_queued()),
+        );
         if !self.end_if_drained() {
             self.announce();
             self.wake_sysmon();
@@ -90,7 +94,7 @@ impl Multi {
         self.join_monitor();
         self.shared.driver.shut_down();
         // Only wakes for other executors can be here, as tasks that carry them out when dropped.
-        for task in (self.shared.global.close().into_iter()).chain(self.overdue.close()) {
+        for task in (self.shared.global.close().into_iter()).chain(self.collected.close()) {
             drop(task);
             self.counters.note_finished();
         }

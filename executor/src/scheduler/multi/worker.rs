@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use unstall_primitives::atomic::Ordering::Relaxed;
 
-use super::aside::Offence;
 use super::events::EventBuffer;
 use super::idle::Wait;
 use super::lease::{self, Holder, Reclaimed, Revoker};
-use super::{Allowance, Core, Multi};
+use super::predict::{CpuClock, update_history};
+use super::stalled::Without;
+use super::{Core, Multi};
 use crate::config::Hook;
 use crate::hooks;
 use crate::scheduler::poll;
 use crate::threads::PollStatus;
 use unstall_primitives::Mailbox;
 use unstall_primitives::{Scoped, per_thread, unwind, with_local};
+use unstall_sysmon::tuning::WAKE_COST;
 use unstall_task::{Home, Polled, Runnable, TaskList};
 
 per_thread! {
@@ -51,8 +53,9 @@ pub(crate) struct Worker {
     /// The P that it has, or had last, and whether it is that P's home thread.
     index: Cell<usize>,
     pub(super) is_home: Cell<bool>,
-    /// The allowance that the poll in progress is counted in, if it has no P.
-    pub(super) aside: Cell<Option<Allowance>>,
+    /// Set if the poll in progress is known to have no P.
+    pub(super) without: Cell<Option<Without>>,
+    pub(super) cpu_clock: CpuClock,
     pub(super) buffer: RefCell<EventBuffer>,
     /// The scavenges that it has tidied up after.
     pub(super) scavenges: Cell<u64>,
@@ -78,7 +81,8 @@ impl Worker {
             holder,
             index: Cell::new(0),
             is_home: Cell::new(false),
-            aside: Cell::new(None),
+            without: Cell::new(None),
+            cpu_clock: CpuClock::default(),
             buffer: RefCell::default(),
             scavenges: Cell::new(0),
         };
@@ -102,6 +106,10 @@ impl Worker {
         &self.remote.status
     }
 
+    pub(super) fn thread(&self) -> &unstall_os::Thread {
+        self.remote.status.thread().expect("attached at the start")
+    }
+
     #[inline]
     pub(crate) fn index(&self) -> usize {
         self.index.get()
@@ -116,13 +124,10 @@ impl Worker {
         core.proc.status.ownership.lock().holder = Some(Arc::clone(&self.remote));
         core.proc.status.held.store(true, Relaxed);
         core.proc.counters.busy.start();
+        core.restart_timing(scheduler.now());
         loop {
             while let Some(task) = self.next_task(&mut core) {
-                let Some(kept) = self.run_task(core, task, list) else {
-                    self.finish_aside();
-                    return None;
-                };
-                core = kept;
+                core = self.run_task(core, task, list)?;
             }
             if self.must_leave(&core) {
                 scheduler.end_search(&mut core);
@@ -159,16 +164,17 @@ impl Worker {
         };
         core.proc.status.held.store(true, Relaxed);
         core.proc.counters.note_unparked();
+        core.restart_timing(scheduler.now());
         if let Some(called_at) = call.search {
             core.searching = true;
             core.spinner.slept(called_at - parked_at);
         }
         call.tasks
             .into_iter()
-            .for_each(|task| core.queue.push(task));
+            .for_each(|task| core.queue.push_woken(task));
         Self::run_hook(config.on_unpark.as_ref());
         if self.must_leave(core) {
-            core.until_events = 1;
+            core.until_turn = 1;
         }
     }
 
@@ -179,51 +185,76 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn run_task(
+    fn run_task(&self, core: Box<Core>, task: Runnable, list: &Arc<TaskList>) -> Option<Box<Core>> {
+        if self.scheduler.shutdown.has_begun() {
+            return self.drop_task(core, task);
+        }
+        if self.scheduler.records.is_in_use() {
+            return self.run_by_records(core, task, list);
+        }
+        let status = self.status();
+        core.proc.counters.polls.add(1);
+        self.lend_while(core, || {
+            status.begin(&task);
+            let polled = poll::run(task, list, |task| {
+                update_history(task, |history| history.after(status.verdict()))
+            });
+            status.end();
+            polled
+        })
+    }
+
+    /// Once some poll has stalled, a task may be expected to.
+    #[inline(never)]
+    fn run_by_records(
         &self,
         core: Box<Core>,
         mut task: Runnable,
         list: &Arc<TaskList>,
     ) -> Option<Box<Core>> {
-        if self.scheduler.shutdown.has_begun() {
-            return self.drop_task(core, task);
-        }
-        if !Offence::of(&task).is_none() {
-            let Some(refused) = self.send_aside(task) else {
-                return Some(core);
-            };
-            task = refused;
+        let scheduler = &self.scheduler;
+        if let Some(stall) = scheduler.records.expects(&task) {
+            let is_free = core.queue.is_empty()
+                && !scheduler.has_shared_backlog()
+                && scheduler.idle.has_procs();
+            match scheduler.defer(task, stall, false, is_free) {
+                Some(refused) => task = refused,
+                None => return Some(core),
+            }
         }
         core.proc.counters.polls.add(1);
-        self.enter_user_code(core, &task);
-        let polled = poll::run(task, list, |task| self.remember_eviction(task));
-        self.leave_user_code(polled)
+        self.lend_while(core, || match scheduler.lanes.long_from() {
+            Some(long_from) => self.poll_timed(task, list, long_from),
+            None => self.poll_and_record(task, list, || None),
+        })
     }
 
     #[cold]
     fn drop_task(&self, core: Box<Core>, task: Runnable) -> Option<Box<Core>> {
         self.remote.dropping.store(true, Relaxed);
-        self.enter_user_code(core, &task);
-        poll::cancel(task);
-        self.leave_user_code(Polled::Done)
+        self.lend_while(core, || {
+            self.status().begin(&task);
+            poll::cancel(task);
+            self.status().end();
+            Polled::Done
+        })
     }
 
+    /// Runs a task's code while sysmon may take the P. `None` means that the P was lost.
     #[inline(always)]
-    fn enter_user_code(&self, mut core: Box<Core>, task: &Runnable) {
+    fn lend_while(&self, mut core: Box<Core>, code: impl FnOnce() -> Polled) -> Option<Box<Core>> {
         if self.scheduler.sysmon.is_dozing() {
             self.scheduler.alert_if_needed(&mut core);
         }
         self.holder.lend(core);
-        self.remote.status.begin(task);
-    }
-
-    #[inline(always)]
-    fn leave_user_code(&self, polled: Polled) -> Option<Box<Core>> {
-        self.remote.status.end();
+        let polled = code();
         let Some(mut core) = self.reclaim() else {
-            self.settle_without_proc(polled);
+            self.finish_without_proc(polled);
             return None;
         };
+        if let Some(woke_at) = core.woke_at {
+            (core.woke_at, core.wakes_early) = (None, self.scheduler.now() - woke_at > WAKE_COST);
+        }
         match polled {
             Polled::Done => core.proc.counters.finished.add(1),
             Polled::Idle => {}
@@ -237,7 +268,7 @@ impl Worker {
     pub(super) fn reclaim(&self) -> Option<Box<Core>> {
         match self.holder.reclaim() {
             Reclaimed::Kept(core) => return Some(core),
-            Reclaimed::Taken(allowance) => self.aside.set(Some(allowance)),
+            Reclaimed::Taken => self.without.set(Some(Without::Evicted)),
             Reclaimed::NotLent => {}
         }
         None
@@ -247,13 +278,21 @@ impl Worker {
     #[inline(always)]
     pub(crate) fn push_next(&self, task: Runnable, is_new: bool) -> Option<Runnable> {
         let Some(mut core) = self.reclaim() else {
-            return Some(task);
+            // The global queue counts new tasks.
+            return if is_new {
+                Some(task)
+            } else {
+                self.offer_to_lane(task)
+            };
         };
         if is_new {
             core.proc.counters.spawned.add(1);
         }
-        let queued = core.push_next(task);
+        let queued = self.queue_woken(&mut core, task);
         self.holder.lend(core);
+        if self.status().is_in_place() {
+            self.release_queued_tasks();
+        }
         // The rest of this poll now holds a task up.
         self.scheduler.sysmon.alert();
         if queued {
