@@ -39,3 +39,12 @@ fn busy_time_stands_still_while_a_worker_is_idle() {
     std::thread::sleep(Duration::from_millis(2));
     assert_eq!(busy(), first);
 }
+
+#[test]
+fn workers_that_are_still_starting_are_not_blocking_threads() {
+    for _ in 0..50 {
+        let mut builder = unstall::Executor::builder();
+        let executor = builder.procs(4).handoff(false).build().unwrap();
+        assert_eq!(executor.metrics().snapshot().blocking_threads, 0);
+    }
+}

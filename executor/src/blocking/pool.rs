@@ -234,9 +234,11 @@ impl Pool {
 
     pub(crate) fn stats(&self) -> PoolStats {
         let state = self.state.lock();
+        // Duties go first, so a thread that is still starting will take one.
+        let on_duty = state.on_duty + state.starting.min(state.duties.len());
         PoolStats {
-            on_duty: state.on_duty,
-            threads: state.threads - state.on_duty,
+            on_duty,
+            threads: state.threads - on_duty,
             idle: state.sleepers.len(),
             queued: state.jobs.len(),
         }
