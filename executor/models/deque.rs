@@ -79,6 +79,11 @@ impl<T> Stealer<T> {
         self.len() == 0
     }
 
+    pub(crate) fn steal(&self) -> Steal<T> {
+        let task = self.0.take(|_| 1).pop();
+        task.map_or(Steal::Empty, Steal::Success)
+    }
+
     pub(crate) fn steal_batch_with_limit_and_pop(
         &self,
         thief: &Worker<T>,

@@ -11,6 +11,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use unstall_netpoll::Timer;
+use unstall_sysmon::Stall;
 
 use super::events::EventBuffer;
 use super::lease::{self, Reclaimed};
@@ -108,8 +109,9 @@ impl Rig {
         (home_gate, stand_in, gate)
     }
 
-    fn evict(&self, remote: &Remote) {
-        self.0.evict(remote, Allowance::Blocked, || true);
+    fn evict(&self, remote: &Arc<Remote>) {
+        let blocked = Allowance::Lane(Stall::Blocked);
+        self.0.evict(remote, blocked, false, || true).unwrap();
         self.start_threads();
     }
 
@@ -158,7 +160,7 @@ impl Drop for Rig {
             self.0.begin_shutdown();
         }
         self.0.shared.threads.join_all();
-        assert_eq!(self.0.aside.count(Allowance::Blocked), 0);
+        assert_eq!(self.0.lanes.count(|_| true), 0);
         assert_eq!(self.0.idle.searching(), 0);
         assert_eq!(self.0.procs.in_use(), 0);
         assert_eq!(
@@ -174,8 +176,7 @@ fn lease_with_requests(requests: usize) {
         holder.lend(Box::new(drops.token()));
         race(|| {
             let sysmon = spawn(move || {
-                let taken =
-                    (0..requests).filter_map(|_| revoker.repossess(Allowance::Long, || true));
+                let taken = (0..requests).filter_map(|_| revoker.repossess(|| true));
                 taken.map(Box::leak).map(|token| token.touch()).count()
             });
             let kept = (0..2).all(|_| match holder.reclaim() {
@@ -184,7 +185,7 @@ fn lease_with_requests(requests: usize) {
                     holder.lend(token);
                     true
                 }
-                Reclaimed::Taken(why) => why != Allowance::Long,
+                Reclaimed::Taken => false,
                 Reclaimed::NotLent => unreachable!(),
             });
             let taken = sysmon.join().unwrap();
