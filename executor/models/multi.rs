@@ -3,6 +3,9 @@
 //! There is no sysmon, whose next tick would make up for a lost wake-up. The model's first thread
 //! does one thing that sysmon might, at every possible moment, and starts the pool's threads.
 
+#[path = "lanes.rs"]
+mod loom_lanes;
+
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;

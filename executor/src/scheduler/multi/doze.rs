@@ -23,7 +23,8 @@ use crate::scheduler::Shared;
 /// Sysmon as other threads see it.
 pub(super) struct Sysmon {
     dozing: AtomicBool,
-    /// It will wake by itself for the tasks that wait in lanes.
+    /// It will wake by itself for the tasks that wait in lanes. Only sysmon writes this: a late store
+    /// from another thread could leave it set through a doze that has no timeout.
     pub(super) watches_lanes: AtomicBool,
     standby: Option<Standby>,
     /// On a cache line of its own, since sysmon writes it at every tick.
@@ -90,7 +91,6 @@ impl Multi {
     pub(super) fn watch_lanes(&self) {
         fence(SeqCst);
         if !self.sysmon.watches_lanes.load(Relaxed) {
-            self.sysmon.watches_lanes.store(true, Relaxed);
             self.sysmon.alert();
         }
     }

@@ -11,9 +11,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use unstall_primitives::atomic::AtomicUsize;
 use unstall_primitives::{Mutex, MutexGuard};
 use unstall_sysmon::{Demand, Lane, Limit, Stall};
 use unstall_task::Runnable;
