@@ -111,12 +111,18 @@ impl Pool {
     }
 
     /// Forgets the queued duties for P number `proc`. If threads are refused, they would otherwise
-    /// pile up and keep sysmon trying. Says whether there were any.
-    pub(crate) fn withdraw(&self, proc: usize) -> bool {
+    /// pile up and keep sysmon trying.
+    pub(crate) fn withdraw(&self, proc: usize) {
         let duties = &mut self.state.lock().duties;
-        let before = duties.len();
         duties.retain(|(other, _)| *other != Some(proc));
-        duties.len() < before
+    }
+
+    /// Forgets the last duty for `proc`, and says whether it was still queued. Earlier ones stay,
+    /// since their threads may be starting.
+    pub(crate) fn withdraw_last(&self, proc: usize) -> bool {
+        let duties = &mut self.state.lock().duties;
+        let place = duties.iter().rposition(|(other, _)| *other == Some(proc));
+        place.and_then(|place| duties.remove(place)).is_some()
     }
 
     /// Gives a duty to an idle thread, if there is one.
@@ -298,5 +304,23 @@ impl Pool {
             .filter_map(run_or_cancel)
             .chain(calls.into_values())
             .collect()
+    }
+}
+
+#[cfg(all(test, not(unstall_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn withdrawing_the_last_duty_leaves_the_others() {
+        let pool = Pool::new(1);
+        for proc in [7, 0, 7, 1] {
+            let _ = pool.assign(proc, Box::new(|| {}));
+        }
+        assert!(pool.withdraw_last(7));
+        assert!(!pool.withdraw_last(2));
+        let state = pool.state.lock();
+        let left = state.duties.iter().filter_map(|(proc, _)| *proc);
+        assert_eq!(left.collect::<Vec<_>>(), [7, 0, 1]);
     }
 }

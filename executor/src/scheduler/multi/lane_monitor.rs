@@ -115,7 +115,7 @@ impl LaneMonitor {
             }
             let _ = pool.assign(LANE_DUTY, scheduler.lane_duty(stall));
             if pool.add_thread(&scheduler.handle()).is_err() {
-                if pool.withdraw(LANE_DUTY) {
+                if pool.withdraw_last(LANE_DUTY) {
                     scheduler.cancel_thread(stall);
                 }
                 self.set_shortage(scheduler, Some(Limit::Threads), STUCK_AFTER);
