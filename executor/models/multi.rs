@@ -455,16 +455,24 @@ fn a_stand_in_on_a_retiring_proc_meets_growth() {
     });
 }
 
+/// loom does not see the counts of tasks, so it would not try both orders by itself.
 #[test]
 fn the_last_task_on_a_proc_meets_shutdown() {
-    check(|| {
-        let rig = Rig::new(1);
-        let (_, gate) = rig.blocked(|| {}, async {});
-        race(|| {
-            gate.open();
-            rig.0.begin_shutdown();
+    for shutdown_is_first in [false, true] {
+        check(move || {
+            let rig = Rig::new(1);
+            let (_, gate) = rig.blocked(|| {}, async {});
+            race(|| {
+                if shutdown_is_first {
+                    rig.0.begin_shutdown();
+                    gate.open();
+                } else {
+                    gate.open();
+                    rig.0.begin_shutdown();
+                }
+            });
         });
-    });
+    }
 }
 
 #[test]
