@@ -40,6 +40,13 @@ impl Load {
     }
 }
 
+/// Whether P number `index` should keep tasks that yielded off its CPU for a while. Long polls run
+/// beside the Ps, and would otherwise get less CPU than the worker that each would have kept on tokio.
+/// The first P never rests, so those tasks go on.
+pub fn rests_for_long_polls(index: usize, procs: usize, long_polls: usize) -> bool {
+    index >= procs.saturating_sub(long_polls).max(1)
+}
+
 /// A thief's counters at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {

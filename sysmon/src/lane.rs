@@ -5,8 +5,8 @@
 //! | Lane | Width at first | Then |
 //! |---|---|---|
 //! | Long | One for each P | The same: more threads add no CPU |
-//! | Blocked | `FIRST_WIDTH` | What [`Width`] finds to pay |
-//! | Locked | Two for each P | The same |
+//! | Blocked | Two for each P, doubling while none finishes | What [`Width`] finds to pay |
+//! | Locked | Two for each P | What [`Width`] finds to pay |
 //!
 //! When nothing finishes at all, the polls in flight may be waiting for one that is queued. They then
 //! count as *stuck*, and the lane makes room for as many again.
@@ -15,7 +15,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::Stall;
-use crate::tuning::{FAST_TICK, FIRST_WIDTH, LONG, MAX_LONG_PER_PROC, STUCK_AFTER};
+use crate::tuning::{FAST_TICK, LONG, MAX_LONG_PER_PROC, STUCK_AFTER, TICK};
 use crate::width::Width;
 
 /// Why a stalled poll got no thread of its own.
@@ -94,6 +94,11 @@ impl Lane {
         self.in_flight
     }
 
+    /// Whether it may widen within milliseconds, with no poll finishing.
+    pub fn is_ramping(&self) -> bool {
+        self.width.as_ref().is_some_and(Width::is_ramping)
+    }
+
     /// Takes one more poll, which must later [`finish`](Self::finish) or [`cancel`](Self::cancel).
     ///
     /// # Errors
@@ -102,11 +107,11 @@ impl Lane {
     pub fn admit(&mut self, now: Duration, demand: Demand) -> Result<(), Limit> {
         self.begin_burst(now);
         if self.in_flight >= self.room(now, demand) {
+            self.width.iter_mut().for_each(|width| width.note_full(now));
             if now - self.progress_at >= STUCK_AFTER.max(2 * self.usual_wait) {
                 (self.stuck, self.stuck_since, self.progress_at) = (self.in_flight, now, now);
             }
             if self.in_flight >= self.room(now, demand) {
-                self.width.iter_mut().for_each(Width::note_full);
                 return Err(match self.stall {
                     Stall::Long => Limit::Cpus,
                     Stall::Blocked | Stall::Locked => Limit::NoGain,
@@ -136,20 +141,17 @@ impl Lane {
     fn room(&mut self, now: Duration, demand: Demand) -> usize {
         let procs = demand.procs;
         let with_stuck = |width: usize| width.max(self.stuck) + self.stuck;
-        let first = match self.stall {
-            Stall::Long => {
-                // Only a server that has stopped answering is worth the memory of many long polls.
-                let per_proc = match (demand.holds_proc, demand.serves_io) {
-                    (false, _) => 2,
-                    (true, false) => 3,
-                    (true, true) => MAX_LONG_PER_PROC,
-                };
-                return with_stuck(procs).min(procs * per_proc);
-            }
-            Stall::Blocked => FIRST_WIDTH.max(2 * procs),
-            Stall::Locked => 2 * procs,
-        };
-        let width = self.width.get_or_insert_with(|| Width::new(first, now));
+        if self.stall == Stall::Long {
+            // Only a server that has stopped answering is worth the memory of many long polls.
+            let per_proc = match (demand.holds_proc, demand.serves_io) {
+                (false, _) => 2,
+                (true, false) => 3,
+                (true, true) => MAX_LONG_PER_PROC,
+            };
+            return with_stuck(procs).min(procs * per_proc);
+        }
+        let is_for_locks = self.stall == Stall::Locked;
+        let width = (self.width).get_or_insert_with(|| Width::new(2 * procs, is_for_locks, now));
         with_stuck(width.get().max(procs))
     }
 
@@ -174,7 +176,9 @@ impl Lane {
             };
             self.usual_wait = wait.max(self.usual_wait / 4 * 3);
             if let Some(width) = self.width.as_mut().filter(|_| !was_stuck) {
-                width.note_finished(now, latency, self.in_flight - self.stuck, 2 * procs);
+                // Only a poll that began on a P has no CPU time. It ran unseen for up to two looks.
+                let latency = latency + cpu.map_or(2 * TICK, |_| Duration::ZERO);
+                width.note_finished(now, latency, self.in_flight - self.stuck, procs);
             }
         }
         if let Some(cpu) = cpu {

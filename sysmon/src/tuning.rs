@@ -24,9 +24,12 @@ pub const STUCK_AFTER: Duration = Duration::from_millis(250);
 /// The most long polls in flight for each P, once they have proved stuck. More would starve each other.
 pub const MAX_LONG_PER_PROC: usize = 16;
 
-/// Blocked polls that may run before any has finished, which may be 100 ms away. More would cost too
-/// much memory if they all turn out to wait for one resource.
-pub const FIRST_WIDTH: usize = 32;
+/// A new lane of blocked polls doubles this often while none finishes. It is longer than a commit or a
+/// query on a local database, so a queue for one is seen before it has many threads.
+pub const RAMP_STEP: Duration = Duration::from_millis(4);
+
+/// It stops at this width. More would cost too much memory if they all wait for one slow resource.
+pub const MAX_RAMP_WIDTH: usize = 32;
 
 /// One rate or wait must be this many times another to count as larger. Less than that is noise.
 pub const MARGIN: f64 = 1.25;

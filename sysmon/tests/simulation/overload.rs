@@ -74,7 +74,7 @@ fn thirty_two_sleepers_finish_together() {
     for procs in PROCS {
         World::new(procs)
             .spawn(32, Sleep(100 * MS))
-            .finish_within(103 * MS);
+            .finish_within(115 * MS);
     }
 }
 

@@ -245,9 +245,12 @@ impl World {
         });
         for (task, place, cpu, has_verdict) in ended {
             if let Err((stall, since)) = place {
-                self.lanes[stall as usize]
-                    .0
-                    .finish(self.now, since, Some(cpu), self.procs);
+                self.lanes[stall as usize].0.finish(
+                    self.now,
+                    since,
+                    (!has_verdict).then_some(cpu),
+                    self.procs,
+                );
                 self.serves_io &= stall != Stall::Long;
             }
             if !has_verdict {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unstall_os::{Shortage, ThreadState};
-use unstall_sysmon::tuning::{FAST_TICK, LONG, SLOW_TICK, STUCK_AFTER};
+use unstall_os::{Shortage, Thread, ThreadState};
+use unstall_sysmon::tuning::{FAST_TICK, LONG, RAMP_STEP, SLOW_TICK, STUCK_AFTER};
 use unstall_sysmon::{Limit, Stall};
 
 use super::lanes::STALLS;
@@ -54,7 +54,15 @@ impl LaneMonitor {
         }
         let mut is_growing = false;
         if !scheduler.shutdown.has_begun() {
-            self.review_long_polls(scheduler);
+            if scheduler.now() >= self.next_review {
+                self.next_review = scheduler.now() + SLOW_TICK;
+                self.check_limits(scheduler);
+                self.review_long_polls(scheduler);
+                // Idle threads join a lane without sysmon, which has then seen none of their polls.
+                if let Some(oldest) = scheduler.lanes.polls(Stall::Blocked).first() {
+                    move_if_locked(scheduler, &oldest.remote);
+                }
+            }
             for stall in STALLS {
                 is_growing |= self.grow(scheduler, stall);
             }
@@ -66,17 +74,16 @@ impl LaneMonitor {
                 .extend(scheduler.lanes.take_queued());
             scheduler.announce();
         }
-        Some(if is_growing { FAST_TICK } else { SLOW_TICK })
+        Some(match is_growing {
+            true => FAST_TICK,
+            false if scheduler.lanes.is_ramping() => RAMP_STEP,
+            false => SLOW_TICK,
+        })
     }
 
     /// A poll that computed and then blocked must not keep the long lane from the CPUs, nor from a task
     /// that it waits for.
     fn review_long_polls(&mut self, scheduler: &Multi) {
-        if scheduler.now() < self.next_review {
-            return;
-        }
-        self.next_review = scheduler.now() + SLOW_TICK;
-        self.check_limits(scheduler);
         let earlier = std::mem::take(&mut self.clocks);
         for poll in scheduler.lanes.polls(Stall::Long) {
             let Some(thread) = poll.remote.status.thread() else {
@@ -146,10 +153,15 @@ fn is_ready_to_grow(scheduler: &Multi, stall: Stall) -> bool {
         // An endless one must not keep the lane from growing.
         return scheduler.lanes.age_of(&remote, scheduler.now()) >= SLOW_TICK;
     }
-    if stall == Stall::Blocked && thread.waits_for_lock() {
-        scheduler.note_verdict(&remote, Stall::Locked);
-        scheduler.change_lane(&remote, Stall::Blocked, Stall::Locked);
-        return false;
+    stall != Stall::Blocked || !move_if_locked(scheduler, &remote)
+}
+
+/// Moves a poll out of the blocked lane if it waits for a lock, and says whether it does.
+fn move_if_locked(scheduler: &Multi, remote: &Arc<Remote>) -> bool {
+    let is_locked = remote.status.thread().is_some_and(Thread::waits_for_lock);
+    if is_locked {
+        scheduler.note_verdict(remote, Stall::Locked);
+        scheduler.change_lane(remote, Stall::Blocked, Stall::Locked);
     }
-    true
+    is_locked
 }

@@ -100,6 +100,7 @@ pub(crate) struct Lanes {
     queued: AtomicUsize,
     /// In nanoseconds, as [`Lane::long_from`] gives it. Zero while no task waits in the long lane.
     long_from: AtomicU32,
+    long_polls: AtomicUsize,
     /// A socket has woken a task since a long poll last finished.
     serves_io: AtomicBool,
 }
@@ -123,6 +124,7 @@ impl Default for Lanes {
             }),
             queued: AtomicUsize::new(0),
             long_from: AtomicU32::new(0),
+            long_polls: AtomicUsize::new(0),
             serves_io: AtomicBool::new(false),
         }
     }
@@ -135,6 +137,15 @@ impl Lanes {
         let long = state.queue(Stall::Long);
         let from = (long.len() > long.starting).then(|| long.policy.long_from().as_nanos() as u32);
         self.long_from.store(from.unwrap_or(0), Relaxed);
+        self.long_polls.store(long.policy.in_flight(), Relaxed);
+    }
+
+    pub(super) fn is_ramping(&self) -> bool {
+        self.state.lock().queue(Stall::Blocked).policy.is_ramping()
+    }
+
+    pub(super) fn long_polls(&self) -> usize {
+        self.long_polls.load(Relaxed)
     }
 
     pub(crate) fn queued(&self) -> usize {
@@ -264,6 +275,7 @@ impl Multi {
             since: self.now(),
             is_evicted,
         });
+        self.lanes.unlock(state);
         Ok(())
     }
 

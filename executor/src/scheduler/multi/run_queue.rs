@@ -78,6 +78,10 @@ impl RunQueue {
         self.yielded.push(task);
     }
 
+    pub(super) fn has_only_yielded(&self) -> bool {
+        self.next.is_none() && self.woken.is_empty() && !self.yielded.is_empty()
+    }
+
     /// `now` is read only while there are both woken and yielded tasks.
     #[inline(always)]
     pub(super) fn pop(&mut self, now: impl Fn() -> Duration) -> Option<Runnable> {

@@ -7,8 +7,11 @@
 use std::time::Duration;
 
 use unstall_primitives::atomic::Ordering::Relaxed;
-use unstall_sysmon::tuning::{FAST_TICK, MAX_BATCH, MAX_NEXT_STREAK, TINY_POLL, TURN, WAKE_COST};
-use unstall_sysmon::{Load, Progress};
+use unstall_primitives::nap;
+use unstall_sysmon::tuning::{
+    FAST_TICK, LONG, MAX_BATCH, MAX_NEXT_STREAK, TINY_POLL, TURN, WAKE_COST,
+};
+use unstall_sysmon::{Load, Progress, rests_for_long_polls};
 use unstall_task::Runnable;
 
 use super::{Core, Worker};
@@ -82,7 +85,25 @@ impl Worker {
         }
         self.collect_events(core, !scheduler.idle.has_waiter());
         self.tidy();
+        if scheduler.lanes.long_polls() > 0 {
+            self.rest_for_long_polls(core);
+        }
         Some(())
+    }
+
+    /// The rest counts as part of the next poll, so the other Ps see a slow one and help it.
+    #[cold]
+    fn rest_for_long_polls(&self, core: &mut Core) {
+        let scheduler = &self.scheduler;
+        let (procs, long_polls) = (scheduler.procs.count(), scheduler.lanes.long_polls());
+        if rests_for_long_polls(core.proc.index, procs, long_polls)
+            && core.queue.has_only_yielded()
+            && !scheduler.idle.has_procs()
+            && !scheduler.has_shared_backlog()
+        {
+            nap(LONG);
+            (core.until_turn, core.polls_to_help) = (1, 0);
+        }
     }
 
     /// Sets how many polls may go by until the next turn, and between those of the global queue.
@@ -188,9 +209,8 @@ impl Worker {
             if let Found::Task(task) = found? {
                 return Some(task);
             }
-            // Still counted as searching, so the busy P does not stop to call for help. It waits on a
-            // futex, since a sandbox may allow no other way to sleep.
-            self.remote.returned.receive(Some(FAST_TICK / 2));
+            // Still counted as searching, so the busy P does not stop to call for help.
+            nap(FAST_TICK / 2);
             if self.must_leave(core) {
                 return None;
             }

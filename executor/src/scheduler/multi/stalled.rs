@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use unstall_sysmon::tuning::{FAST_TICK, LONG};
+use unstall_sysmon::tuning::{FAST_TICK, LONG, WAKE_COST};
 use unstall_sysmon::{Intent, Limit, Stall, Usage};
 use unstall_task::{Polled, Runnable};
 
@@ -295,7 +295,8 @@ impl Worker {
             f()
         });
         if start.is_some() || self.is_without_proc() {
-            let is_slow = start.is_none_or(|start| scheduler.now() - start >= FAST_TICK / 2);
+            // A call that waited for another thread at all takes longer than this.
+            let is_slow = start.is_none_or(|start| scheduler.now() - start >= WAKE_COST / 4);
             was_slow.store(is_slow, Relaxed);
         }
         result
