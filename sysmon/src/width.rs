@@ -90,8 +90,8 @@ impl Width {
         self.fastest = self.fastest.min(latency);
         let gap = now - std::mem::replace(&mut self.finished_at, now);
         let epoch = &mut self.epoch;
-        if in_flight > self.value && self.before.is_some() {
-            // The lane is still draining to the width that is being tried.
+        if in_flight > self.value.max(least) {
+            // The lane is still draining to its width.
             epoch.began = now;
             return;
         }

@@ -39,6 +39,11 @@ impl LaneMonitor {
         }
     }
 
+    /// A lane may be counting on that thread, so its tasks go back to the Ps.
+    pub(super) fn note_refused_thread(&mut self, scheduler: &Multi) {
+        self.set_shortage(scheduler, Some(Limit::Threads), STUCK_AFTER);
+    }
+
     fn set_shortage(&mut self, scheduler: &Multi, shortage: Option<Limit>, lasts: Duration) {
         if std::mem::replace(&mut self.shortage, shortage) != shortage {
             scheduler.lanes.set_shortage(shortage);
@@ -67,7 +72,8 @@ impl LaneMonitor {
                 is_growing |= self.grow(scheduler, stall);
             }
         }
-        if self.shortage.is_some() || scheduler.shutdown.has_begun() {
+        if self.shortage.is_some() || scheduler.has_starved_lane() || scheduler.shutdown.has_begun()
+        {
             scheduler
                 .shared
                 .global
@@ -125,7 +131,7 @@ impl LaneMonitor {
                 if pool.withdraw_last(LANE_DUTY) {
                     scheduler.cancel_thread(stall);
                 }
-                self.set_shortage(scheduler, Some(Limit::Threads), STUCK_AFTER);
+                self.note_refused_thread(scheduler);
                 return false;
             }
         }

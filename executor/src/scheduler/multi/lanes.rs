@@ -386,6 +386,19 @@ impl Multi {
         Some(task)
     }
 
+    /// Whether the limit on blocked threads leaves the lanes fewer than there are Ps. A task could then
+    /// wait in one where tokio would run it.
+    fn leaves_little_room(&self, state: &State) -> bool {
+        self.shared.config.max_blocked_threads < self.procs.count() + state.waiting
+    }
+
+    /// Whether that has come about since a blocking task was queued.
+    pub(super) fn has_starved_lane(&self) -> bool {
+        let mut state = self.lanes.state.lock();
+        self.leaves_little_room(&state)
+            && state.queue(Stall::Blocked).len() + state.queue(Stall::Locked).len() > 0
+    }
+
     /// Queues a task that is expected to stall, or returns it if it is better polled on a P.
     /// `is_next` is for one that a poll in its lane woke, and `proc_is_free` says that no other task
     /// would wait for it.
@@ -398,9 +411,7 @@ impl Multi {
     ) -> Option<Runnable> {
         let procs = self.procs.count();
         let mut state = self.lanes.state.lock();
-        // A lane that is narrower than the Ps could leave a task waiting where tokio would run it.
-        let is_narrow =
-            stall != Stall::Long && self.shared.config.max_blocked_threads < procs + state.waiting;
+        let is_narrow = stall != Stall::Long && self.leaves_little_room(&state);
         let is_short = state.shortage.is_some();
         let queue = state.queue(stall);
         if is_narrow

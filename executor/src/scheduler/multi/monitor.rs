@@ -161,13 +161,19 @@ impl Monitor {
 
     /// Starts the threads that the pool lacks, for `span` at most, so that a burst delays no look.
     /// True if it stopped short for that.
-    fn start_threads(&self, span: Duration) -> bool {
+    fn start_threads(&mut self, span: Duration) -> bool {
         let (scheduler, pool) = (&self.scheduler, &self.scheduler.shared.blocking);
         let until = scheduler.now().saturating_add(span);
-        // A refusal is counted, and the next tick tries again.
-        while pool.is_short_of_threads() && matches!(pool.add_thread(&self.host), Ok(true)) {
-            if scheduler.now() >= until {
-                return true;
+        while pool.is_short_of_threads() {
+            match pool.add_thread(&self.host) {
+                Ok(true) if scheduler.now() >= until => return true,
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(_) => {
+                    // The refusal is counted, and the next tick tries again.
+                    self.lanes.note_refused_thread(scheduler);
+                    break;
+                }
             }
         }
         false
