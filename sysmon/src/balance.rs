@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::tuning::{MARGIN, MAX_BACK_OFF, TINY_POLL, TURN, WAKE_COST};
+use crate::History;
+use crate::tuning::{MARGIN, MAX_BACK_OFF, SLOW_TICK, TINY_POLL, TURN, WAKE_COST};
 
 /// A worker's queue, as any thread can see it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +46,27 @@ impl Load {
 /// The first P never rests, so those tasks go on.
 pub fn rests_for_long_polls(index: usize, procs: usize, long_polls: usize) -> bool {
     index >= procs.saturating_sub(long_polls).max(1)
+}
+
+/// When new tasks wait in the global queue, so that work in progress does not queue behind them.
+///
+/// Under overload a request would otherwise wait for the whole backlog at each `await`. The children
+/// of a new task are part of its work. Those of an old one, such as an accept loop, are new work.
+#[derive(Debug, Default)]
+pub struct Intake {
+    is_holding_back: bool,
+}
+
+impl Intake {
+    /// For a task that `parent` spawns on a worker with `load`, with `shared` tasks in the global queue.
+    pub fn holds_back(&mut self, parent: History, load: &Load, shared: usize) -> bool {
+        if parent.is_new() {
+            return false;
+        }
+        // It goes on until those have started, so that new tasks keep their order.
+        self.is_holding_back = load.wait() > SLOW_TICK || self.is_holding_back && shared > 0;
+        self.is_holding_back
+    }
 }
 
 /// A thief's counters at one moment.

@@ -19,7 +19,7 @@ mod stall;
 pub mod tuning;
 mod width;
 
-pub use balance::{Load, Progress, StealBackOff, YieldOrder, rests_for_long_polls};
+pub use balance::{Intake, Load, Progress, StealBackOff, YieldOrder, rests_for_long_polls};
 pub use history::{History, TypeRecord, stall_from_bits, stall_to_bits};
 pub use lane::{Demand, Lane, Limit};
 pub use observation::{Intent, Observation, PollId, ProcView};

@@ -15,7 +15,7 @@ use crate::config::MAX_PROCS;
 use crate::scheduler::ProcCounters;
 use unstall_primitives::spin::Spinner;
 use unstall_sysmon::tuning::TURN;
-use unstall_sysmon::{Load, Progress, StealBackOff};
+use unstall_sysmon::{Intake, Load, Progress, StealBackOff};
 
 pub(crate) struct Proc {
     pub(super) index: usize,
@@ -79,6 +79,7 @@ pub(super) struct Core {
     pub(super) on_standby: bool,
     pub(super) spinner: Spinner,
     pub(super) back_off: StealBackOff,
+    pub(super) intake: Intake,
     /// It has asked a P to put a batch in the global queue.
     pub(super) asked_to_share: bool,
     pub(super) random: unstall_primitives::Rng,
@@ -222,6 +223,7 @@ impl Procs {
             on_standby: false,
             spinner: Spinner::default(),
             back_off: StealBackOff::default(),
+            intake: Intake::default(),
             asked_to_share: false,
             random: unstall_primitives::Rng::with_seed(
                 chaos.unwrap_or(0).wrapping_add(index as u64),

@@ -276,6 +276,13 @@ impl Worker {
         core.queue.push_next(task)
     }
 
+    /// Whether a task that the poll in progress spawns should wait in the global queue.
+    #[inline(never)]
+    pub(super) fn holds_back_new_task(&self, core: &mut Core) -> bool {
+        let (load, shared) = (core.own_load(), self.scheduler.shared.global.len());
+        (core.intake).holds_back(self.status().history(), &load, shared)
+    }
+
     /// Puts a task that yielded behind everything else that is ready.
     #[inline(always)]
     pub(super) fn requeue(&self, core: &mut Core, task: Runnable) {

@@ -208,18 +208,17 @@ impl Worker {
         self.without.set(Some(Without::InLane(stall)));
         scheduler.counters.polls_aside.fetch_add(1, Relaxed);
         scheduler.handle().note_use();
-        // Only procfs tells waiting for a CPU from sleeping, and it is too slow for short blocked polls.
-        let time_queued = || {
-            (stall == Stall::Long)
-                .then(|| thread.time_queued())
-                .flatten()
-        };
+        // Only procfs tells waiting for a CPU from sleeping. It costs as much as a short poll, so it is
+        // read only once a long one has spent time off the CPU.
+        let is_in_doubt = stall == Stall::Long && self.was_off_cpu.get();
+        let time_queued = || is_in_doubt.then(|| thread.time_queued()).flatten();
         let (queued, start) = (time_queued(), scheduler.now());
         let (before, used) = (self.cpu_clock.at_most(thread, start), Cell::new(None));
         let judge = || {
             let wall = scheduler.now() - start;
             let cpu = thread.cpu_time().unwrap_or_default().saturating_sub(before);
             used.set(Some(cpu));
+            self.was_off_cpu.set(wall >= cpu + LONG);
             let queued = match (stall, queued.zip(time_queued())) {
                 (_, Some((then, now))) => now - then,
                 (Stall::Long, None) => wall,

@@ -8,7 +8,7 @@ use unstall_primitives::atomic::Ordering::Relaxed;
 use super::events::EventBuffer;
 use super::idle::Wait;
 use super::lease::{self, Holder, Reclaimed, Revoker};
-use super::predict::{CpuClock, update_history};
+use super::predict::{CpuClock, history_of, update_history};
 use super::stalled::Without;
 use super::{Core, Multi};
 use crate::config::Hook;
@@ -56,6 +56,8 @@ pub(crate) struct Worker {
     /// Set if the poll in progress is known to have no P.
     pub(super) without: Cell<Option<Without>>,
     pub(super) cpu_clock: CpuClock,
+    /// Its last poll in a lane slept or waited for a CPU.
+    pub(super) was_off_cpu: Cell<bool>,
     pub(super) buffer: RefCell<EventBuffer>,
     /// The scavenges that it has tidied up after.
     pub(super) scavenges: Cell<u64>,
@@ -83,6 +85,7 @@ impl Worker {
             is_home: Cell::new(false),
             without: Cell::new(None),
             cpu_clock: CpuClock::default(),
+            was_off_cpu: Cell::new(false),
             buffer: RefCell::default(),
             scavenges: Cell::new(0),
         };
@@ -217,7 +220,9 @@ impl Worker {
             let is_free = core.queue.is_empty()
                 && !scheduler.has_shared_backlog()
                 && scheduler.idle.has_procs();
-            match scheduler.defer(task, stall, false, is_free) {
+            // It may have been woken to take a lock, which nobody else can have until it has run.
+            let is_next = core.queue.streak > 0 && history_of(&task).polls() > 0;
+            match scheduler.defer(task, stall, is_next, is_free) {
                 Some(refused) => task = refused,
                 None => return Some(core),
             }
@@ -274,7 +279,7 @@ impl Worker {
         None
     }
 
-    /// From user code: makes `task` this P's next, or returns it if the thread has no P.
+    /// From user code: makes `task` this P's next, or returns it for the global queue.
     #[inline(always)]
     pub(crate) fn push_next(&self, task: Runnable, is_new: bool) -> Option<Runnable> {
         let Some(mut core) = self.reclaim() else {
@@ -286,6 +291,10 @@ impl Worker {
             };
         };
         if is_new {
+            if core.poll_time > WAKE_COST && self.holds_back_new_task(&mut core) {
+                self.holder.lend(core);
+                return Some(task);
+            }
             core.proc.counters.spawned.add(1);
         }
         let queued = self.queue_woken(&mut core, task);
