@@ -181,7 +181,8 @@ impl Lane {
                 width.note_finished(now, latency, self.in_flight - self.stuck, procs);
             }
         }
-        if let Some(cpu) = cpu {
+        // Short polls that were sent here by mistake must not draw in ever shorter ones.
+        if let Some(cpu) = cpu.filter(|cpu| *cpu >= LONG / 2) {
             self.usual_cpu = match self.usual_cpu {
                 Duration::MAX => cpu,
                 usual => (usual * 7 + cpu) / 8,

@@ -1,5 +1,7 @@
 //! What the policy is told.
 
+use std::time::Duration;
+
 /// The scheduler at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -24,6 +26,8 @@ pub struct ProcView {
     pub poll: Option<PollId>,
     /// Tasks wait in its run queue.
     pub backlog: bool,
+    /// How long a task that is woken would wait here if no poll stalled, at a guess.
+    pub usual_wait: Duration,
     /// What the poll has said about itself.
     pub intent: Intent,
 }

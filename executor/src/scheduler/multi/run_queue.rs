@@ -148,6 +148,10 @@ impl RunQueue {
 }
 
 impl Stealer {
+    pub(super) fn woken(&self) -> usize {
+        self.woken.len()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.woken.len() + self.yielded.len()
     }
