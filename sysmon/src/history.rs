@@ -11,26 +11,29 @@ use crate::tuning::{EVIDENCE, MAX_TYPE_SCORE};
 /// The most polls that a task counts. It is no longer new then.
 const MAX_POLLS: u8 = 15;
 
-/// What is remembered of one task.
+/// What is remembered of one task. It is kept packed, since every poll updates it.
+///
+/// From the low end, two bits hold its last stall, two the short polls that have followed, until
+/// they clear it, and four its polls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct History {
-    /// Its last stall, and the short polls that have followed, until they clear it.
-    stall: Option<Stall>,
-    short_polls: u8,
-    polls: u8,
-}
+pub struct History(u8);
 
 impl History {
     /// Whether its polls count for its type, and take their type's record.
     #[inline]
     pub fn is_new(self) -> bool {
-        self.stall.is_none() && self.polls < MAX_POLLS
+        self.stall().is_none() && self.polls() < MAX_POLLS
     }
 
     /// How many polls a new task has had.
     #[inline]
     pub fn polls(self) -> u8 {
-        self.polls
+        self.0 >> 4
+    }
+
+    #[inline]
+    fn stall(self) -> Option<Stall> {
+        stall_from_bits(self.0)
     }
 
     /// How its next poll is expected to stall. `of_type` is asked only for a new task.
@@ -38,7 +41,7 @@ impl History {
     pub fn expects(self, of_type: impl FnOnce() -> TypeRecord) -> Option<Stall> {
         match self.is_new() {
             true => of_type().expects(),
-            false => self.stall,
+            false => self.stall(),
         }
     }
 
@@ -46,43 +49,33 @@ impl History {
     #[inline]
     #[must_use]
     pub fn after(self, outcome: Option<Stall>) -> Self {
-        let (stall, short_polls) = match (outcome, self.stall) {
-            (None, Some(_)) if self.short_polls + 1 < EVIDENCE => {
-                (self.stall, self.short_polls + 1)
+        let short_polls = (self.0 >> 2 & 3) + 1;
+        let record = match outcome {
+            None if self.stall().is_some() && short_polls < EVIDENCE => {
+                short_polls << 2 | self.0 & 3
             }
-            _ => (outcome, 0),
+            _ => stall_to_bits(outcome),
         };
-        Self {
-            stall,
-            short_polls,
-            polls: (self.polls + 1).min(MAX_POLLS),
-        }
+        Self((self.polls() + 1).min(MAX_POLLS) << 4 | record)
     }
 
     /// After a wake by I/O.
     #[inline]
     #[must_use]
     pub fn woken_by_io(self) -> Self {
-        Self {
-            polls: MAX_POLLS,
-            ..self
-        }
+        Self(self.0 | MAX_POLLS << 4)
     }
 
     /// Fits a byte. The default is zero.
     #[inline]
     pub fn to_bits(self) -> u8 {
-        self.polls << 4 | self.short_polls << 2 | stall_to_bits(self.stall)
+        self.0
     }
 
     /// Undoes [`to_bits`](Self::to_bits).
     #[inline]
     pub fn from_bits(bits: u8) -> Self {
-        Self {
-            stall: stall_from_bits(bits),
-            short_polls: bits >> 2 & 3,
-            polls: bits >> 4,
-        }
+        Self(bits)
     }
 }
 
@@ -143,10 +136,10 @@ pub fn stall_to_bits(stall: Option<Stall>) -> u8 {
 /// Reads the low two bits.
 #[inline]
 pub fn stall_from_bits(bits: u8) -> Option<Stall> {
-    [
-        None,
-        Some(Stall::Blocked),
-        Some(Stall::Locked),
-        Some(Stall::Long),
-    ][usize::from(bits & 3)]
+    match bits & 3 {
+        0 => None,
+        1 => Some(Stall::Blocked),
+        2 => Some(Stall::Locked),
+        _ => Some(Stall::Long),
+    }
 }
