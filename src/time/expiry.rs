@@ -36,14 +36,15 @@ pub(super) fn poll_unmetered(
     if timer.has_fired() {
         return Poll::Ready(());
     }
-    ready!(poll_armed(timer.as_mut(), cx));
+    ready!(poll_armed(timer.as_mut(), deadline, cx));
     defer_if_early(timer.as_mut(), deadline);
-    poll_armed(timer, cx)
+    poll_armed(timer, deadline, cx)
 }
 
 #[inline]
-fn poll_armed(timer: Pin<&mut Timer>, cx: &Context<'_>) -> Poll<()> {
-    timer.poll(cx.waker()).map(|outcome| {
+fn poll_armed(timer: Pin<&mut Timer>, deadline: Instant, cx: &Context<'_>) -> Poll<()> {
+    let may_be_due = || poll_clock::first().is_none_or(|first| deadline.into_std() <= first);
+    timer.poll_with(cx.waker(), may_be_due).map(|outcome| {
         // Programs and tests written for tokio look for the second sentence.
         assert!(
             outcome.is_ok(),

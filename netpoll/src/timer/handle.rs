@@ -83,12 +83,23 @@ impl Timer {
     /// Ready once the timer has fired. Until then `waker` replaces any earlier one.
     #[inline]
     pub fn poll(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), TimersClosed>> {
+        self.poll_with(waker, || true)
+    }
+
+    /// As [`poll`](Self::poll). If that arms the timer and `may_be_due` says no, the clock is not
+    /// read, and the poller fires the timer even if its deadline has just passed.
+    #[inline]
+    pub fn poll_with(
+        self: Pin<&mut Self>,
+        waker: &Waker,
+        may_be_due: impl FnOnce() -> bool,
+    ) -> Poll<Result<(), TimersClosed>> {
         let state = self.entry.state();
         match state.phase {
             TimerPhase::Fired => Poll::Ready(Ok(())),
             // SAFETY: `&mut self` is the owner, and the phase is `Awaited`.
             TimerPhase::Awaited if unsafe { self.entry.will_wake(waker) } => Poll::Pending,
-            _ => self.register(state.deadline, waker),
+            _ => self.register(state.deadline, waker, may_be_due()),
         }
     }
 
@@ -96,8 +107,9 @@ impl Timer {
         self: Pin<&mut Self>,
         deadline: Tick,
         waker: &Waker,
+        may_be_due: bool,
     ) -> Poll<Result<(), TimersClosed>> {
-        match self.arm(deadline, Some(waker.clone())) {
+        match self.arm(deadline, Some(waker.clone()), may_be_due) {
             Arming::Linked => Poll::Pending,
             Arming::Due(_) => Poll::Ready(Ok(())),
             Arming::Closed(_) => Poll::Ready(Err(TimersClosed)),
@@ -117,7 +129,9 @@ impl Timer {
             // A timeout that is pushed back for every message mostly stays in its millisecond.
             return;
         }
-        if let Arming::Due(Some(waker)) | Arming::Closed(Some(waker)) = self.arm(deadline, None) {
+        if let Arming::Due(Some(waker)) | Arming::Closed(Some(waker)) =
+            self.arm(deadline, None, true)
+        {
             waker.wake();
         }
     }
@@ -137,9 +151,9 @@ impl Timer {
     }
 
     #[inline]
-    fn arm(self: Pin<&mut Self>, deadline: Tick, waker: Option<Waker>) -> Arming {
+    fn arm(self: Pin<&mut Self>, deadline: Tick, waker: Option<Waker>, may_be_due: bool) -> Arming {
         // SAFETY: the entry is ours, is pinned, knows only this queue, and is cancelled by `drop`.
-        unsafe { self.queue.arm(&self.entry, deadline, waker) }
+        unsafe { self.queue.arm(&self.entry, deadline, waker, may_be_due) }
     }
 }
 

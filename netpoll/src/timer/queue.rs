@@ -99,12 +99,13 @@ impl TimerQueue {
         entry: &TimerEntry,
         deadline: Tick,
         waker: Option<Waker>,
+        may_be_due: bool,
     ) -> Arming {
         // The clock is read only for the earliest timer. Any other that is overdue is behind one
         // that the next turn of the wheel will find.
         let clock = &self.shared.clock;
-        let overdue =
-            (deadline < self.earliest() || clock.is_paused()) && deadline <= clock.read().due();
+        let overdue = (may_be_due && deadline < self.earliest() || clock.is_paused())
+            && deadline <= clock.read().due();
 
         let mut replaced = None;
         let (mut must_ring, mut is_first) = (false, false);
