@@ -59,6 +59,7 @@
 //! | `process` | [`process`]: child processes |
 //! | `signal` | [`signal`]: Ctrl-C and other signals |
 //! | `futures-io` | [`compat`]: adapters for the I/O traits of `futures` |
+//! | `futures-task` | The `Spawn` trait of `futures`, for [`Executor`] and [`Handle`] |
 //! | `diagnostics` | In [`diagnostics`], stall reports and timelines |
 //! | `test-util` | In [`time`], a clock that tests can pause and advance |
 //! | `tracing` | Stall reports as `tracing` events |

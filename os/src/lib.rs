@@ -17,7 +17,7 @@ pub use probe::{Probe, Prober, ThreadState};
 pub use sys::{
     Arena, CpuCounter, Sweep, Thread, become_ordinary, count_cpus, estimate_cpus,
     fence_all_threads, owns_resources, register_for_fences, sandbox, signals, sleeps_for_reports,
-    sleeps_so_far, tighten_timer_slack,
+    tighten_timer_slack,
 };
 
 /// The process's memory that is in RAM, in bytes.

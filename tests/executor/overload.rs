@@ -31,7 +31,7 @@ fn field_21_a_thousand_tasks_on_one_lock_get_few_threads() {
     });
     executor.block_on(try_join_all(tasks)).unwrap();
     assert_eq!(*shared.0.lock().unwrap(), 1000);
-    // Where procfs does not show the wait for a lock, the blocked lane's first width is the bound.
+    // Usually it is 8. A busy machine can make a wider lane seem to pay, or the lane seem stuck.
     assert!(shared.1.get() <= 64, "{} at once", shared.1.get());
 }
 

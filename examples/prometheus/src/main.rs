@@ -60,7 +60,7 @@ impl Collector for Scheduler {
         let queued = now.global_queue + now.local_queues.iter().sum::<usize>();
         for (name, help, value) in [
             ("procs", "Ps", now.procs),
-            ("idle_procs", "Ps that no thread holds", now.idle_procs),
+            ("idle_procs", "Workers with no work", now.idle_procs),
             ("threads", "Worker threads", now.threads),
             ("blocked_threads", "Blocked polls without a P", now.blocked_threads),
             ("long_threads", "Long polls without a P", now.long_threads),
@@ -76,7 +76,7 @@ impl Collector for Scheduler {
             ("polls", "Polls of tasks", now.polls),
             ("polls_aside", "Polls of tasks that had just stalled", now.polls_aside),
             ("steals", "Batches stolen", now.steals),
-            ("cap_hits", "Handoffs refused at a thread cap", now.cap_hits),
+            ("cap_hits", "Handoffs refused at a limit", now.cap_hits),
             ("thread_refusals", "Threads that the OS refused", now.thread_refusals),
         ] {
             let mut counter = out.encode_descriptor(name, help, None, MetricType::Counter)?;

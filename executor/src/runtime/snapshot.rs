@@ -27,7 +27,7 @@ use crate::scheduler::{Histogram, ProcCounters, Scheduler};
 pub struct Snapshot {
     /// The number of Ps.
     pub procs: usize,
-    /// Ps that no thread holds.
+    /// Ps whose thread is waiting for work.
     pub idle_procs: usize,
     /// Ps that are looking for a task to steal.
     pub spinning_procs: usize,
@@ -37,7 +37,7 @@ pub struct Snapshot {
     pub blocked_threads: usize,
     /// Worker threads that are finishing a long poll without a P.
     pub long_threads: usize,
-    /// Worker threads with nothing to do.
+    /// Worker threads with nothing to do, of which each idle P has one.
     pub spare_threads: usize,
     /// Threads of the pool that serves `spawn_blocking` and handoffs, less those that are workers.
     pub blocking_threads: usize,
@@ -70,7 +70,7 @@ pub struct Snapshot {
     pub handoffs_long: u64,
     /// Total Ps given up by `block_in_place` or a nested `block_on`.
     pub handoffs_voluntary: u64,
-    /// Total stalled polls that kept their P because a thread cap was reached.
+    /// Total stalled polls that kept their P because of a [`Limit`].
     pub cap_hits: u64,
     /// Total threads that the OS would not start.
     pub thread_refusals: u64,

@@ -54,11 +54,6 @@ pub fn tighten_timer_slack() {}
 pub fn become_ordinary() {}
 
 /// Zero: sleeps are not counted.
-pub fn sleeps_so_far() -> i64 {
-    0
-}
-
-/// As [`sleeps_so_far`].
 pub fn sleeps_for_reports() -> i64 {
     0
 }

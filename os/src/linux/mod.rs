@@ -23,4 +23,4 @@ pub use heap::{Arena, Sweep};
 pub use owned::owns_resources;
 pub use slack::{become_ordinary, tighten_timer_slack};
 pub use thread::Thread;
-pub use usage::{sleeps_for_reports, sleeps_so_far};
+pub use usage::sleeps_for_reports;

@@ -47,26 +47,12 @@ fn is_untimed_futex_wait(call: &str) -> Option<bool> {
 }
 
 /// How often the calling thread has gone to sleep. Zero if the kernel will not say.
-pub fn sleeps_so_far() -> i64 {
-    if sandbox::is_harmless() {
-        count_sleeps()
-    } else {
-        0
-    }
-}
-
-/// As [`sleeps_so_far`], but also under an inherited filter. Container runtimes allow the call, and
-/// the user has asked for reports that need it.
+///
+/// It asks even under an inherited filter. Container runtimes allow the call, and the user has asked
+/// for reports that need it.
 pub fn sleeps_for_reports() -> i64 {
-    if sandbox::may_read_files() {
-        count_sleeps()
-    } else {
-        0
-    }
-}
-
-fn count_sleeps() -> i64 {
-    getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.voluntary_context_switches() as _)
+    let usage = sandbox::may_read_files().then(|| getrusage(UsageWho::RUSAGE_THREAD).ok());
+    (usage.flatten()).map_or(0, |usage| usage.voluntary_context_switches() as _)
 }
 
 #[cfg(test)]

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use unstall_sysmon::{History, Load, Progress, Stall, StealBackOff, TypeRecord, YieldOrder};
+use unstall_sysmon::{
+    History, Intake, Load, Progress, Stall, StealBackOff, TypeRecord, YieldOrder,
+    rests_for_long_polls,
+};
 
 const US: Duration = Duration::from_micros(1);
 
@@ -122,4 +125,27 @@ fn a_type_counts_only_if_most_of_its_polls_stall_and_not_for_connections() {
         Some(Stall::Blocked)
     );
     assert_eq!(History::default().woken_by_io().expects(|| after(1)), None);
+}
+
+#[test]
+fn new_work_waits_apart_until_the_backlog_has_started() {
+    let (acceptor, request) = (History::default().woken_by_io(), History::default());
+    let (light, heavy) = (load(10, 100 * US), load(500, 100 * US));
+    let mut intake = Intake::default();
+    assert!(!intake.holds_back(acceptor, &light, 900));
+    assert!(intake.holds_back(acceptor, &heavy, 0));
+    assert!(!intake.holds_back(request, &heavy, 1));
+    assert!(intake.holds_back(acceptor, &light, 1));
+    assert!(!intake.holds_back(acceptor, &light, 0));
+}
+
+#[test]
+fn a_p_rests_for_each_long_poll_but_never_the_first() {
+    for procs in [1, 2, 16, 64] {
+        for long_polls in 0..2 * procs {
+            let rests = |index: &usize| rests_for_long_polls(*index, procs, long_polls);
+            assert_eq!((0..procs).filter(rests).count(), long_polls.min(procs - 1));
+            assert!(!rests(&0));
+        }
+    }
 }
