@@ -163,6 +163,7 @@ impl Monitor {
                 .get(random.below(STALLS.len() as u32 + 1) as usize)
                 .filter(|_| has_room)
             {
+                unstall_sysmon::Scheduler::note_stall(self, index, *stall);
                 unstall_sysmon::Scheduler::hand_off(self, index, *stall, false);
             }
         }

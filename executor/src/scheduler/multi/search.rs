@@ -279,7 +279,12 @@ impl Worker {
     /// Whether a task that the poll in progress spawns should wait in the global queue.
     #[inline(never)]
     pub(super) fn holds_back_new_task(&self, core: &mut Core) -> bool {
-        let (load, shared) = (core.own_load(), self.scheduler.shared.global.len());
+        // It would pass the tasks that yielded.
+        let load = Load {
+            queued: core.proc.stealer.woken(),
+            ..core.own_load()
+        };
+        let shared = self.scheduler.shared.global.len();
         (core.intake).holds_back(self.status().history(), &load, shared)
     }
 
