@@ -1,7 +1,5 @@
 //! What the policy is told.
 
-use std::time::Duration;
-
 /// The scheduler at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -26,8 +24,6 @@ pub struct ProcView {
     pub poll: Option<PollId>,
     /// Tasks wait in its run queue.
     pub backlog: bool,
-    /// How long a task that is woken would wait here if no poll stalled, at a guess.
-    pub usual_wait: Duration,
     /// What the poll has said about itself.
     pub intent: Intent,
 }

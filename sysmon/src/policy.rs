@@ -5,7 +5,7 @@
 //! | Its thread is | Verdict | Action |
 //! |---|---|---|
 //! | asleep | blocked | Hand off if anything waits, and after 10 ms regardless |
-//! | using CPU | long, from 1 ms of it | The same, but later if tasks wait long in any case |
+//! | using CPU | long, from 1 ms of it | The same |
 //! | runnable, but not running | starved | Nothing: another thread would make it worse |
 //!
 //! The poll's [`Lane`](crate::Lane) may still refuse.
@@ -27,9 +27,6 @@ pub trait Scheduler {
 
     /// Whether that thread, which is asleep, waits for a lock.
     fn waits_for_lock(&mut self, index: usize) -> bool;
-
-    /// Records that the poll has stalled, whether or not it will lose its P.
-    fn note_stall(&mut self, index: usize, stall: Stall);
 
     /// Gives the P to another thread. False if a limit forbids that, unless `past_limits`.
     fn hand_off(&mut self, index: usize, stall: Stall, past_limits: bool) -> bool;
@@ -185,14 +182,6 @@ impl Policy {
                 if was_locked || scheduler.waits_for_lock(index) {
                     stall = Stall::Locked;
                 }
-            }
-            if proc.intent == Intent::Async {
-                scheduler.note_stall(index, stall);
-            }
-            // With no CPU to spare, a handoff changes only the order. It is not worth that for a poll
-            // that adds little to a wait that is long already.
-            if stall == Stall::Long && age < (proc.usual_wait / 2).min(4 * SLOW_TICK) {
-                continue;
             }
             // A nested `block_on` may be waiting for a queued task, so the limits yield to it, slowly.
             let tasks_wait = proc.backlog || seen.shared_backlog;

@@ -144,14 +144,3 @@ fn polls_that_block_for_ever_leave_room_for_others() {
     world.spawn(32, Sleep(100 * MS)).run(360 * MS);
     assert_eq!(world.finished.len(), 32);
 }
-
-#[test]
-fn a_long_poll_keeps_its_p_while_it_adds_little_to_the_wait() {
-    for (usual_wait, work, is_handed_off) in [(20, 8, false), (20, 14, true), (9000, 50, true)] {
-        let mut world = World::new(2);
-        world.usual_wait = usual_wait * MS;
-        world.request(2, Compute(work * MS)).request(1, Short);
-        world.finish_within(2 * work * MS);
-        assert_eq!(!world.handoffs.is_empty(), is_handed_off, "{work} ms");
-    }
-}

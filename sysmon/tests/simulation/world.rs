@@ -56,7 +56,6 @@ pub struct World {
     pub poller_attended: bool,
     /// Added to each of the monitor's sleeps.
     pub lateness: Duration,
-    pub usual_wait: Duration,
     pub most_in_flight: usize,
     /// Each finished task's number, work and latency.
     pub finished: Vec<(u64, Work, Duration)>,
@@ -86,7 +85,6 @@ impl World {
             intent: Intent::Async,
             poller_attended: false,
             lateness: Duration::ZERO,
-            usual_wait: Duration::ZERO,
             most_in_flight: 0,
             finished: Vec::new(),
             handoffs: Vec::new(),
@@ -274,7 +272,6 @@ impl World {
                         sequence: poll.task.number,
                     }),
                     backlog: false,
-                    usual_wait: self.usual_wait,
                     intent: self.intent,
                 };
             }
@@ -320,15 +317,11 @@ impl Scheduler for World {
         self.waits_are_locks && self.polls[self.on(index)].slept.is_zero()
     }
 
-    fn note_stall(&mut self, index: usize, stall: Stall) {
+    fn hand_off(&mut self, index: usize, stall: Stall, past_limits: bool) -> bool {
         let place = self.on(index);
         if !std::mem::replace(&mut self.polls[place].has_verdict, true) {
             self.note(&self.polls[place].task.clone(), Some(stall));
         }
-    }
-
-    fn hand_off(&mut self, index: usize, stall: Stall, past_limits: bool) -> bool {
-        let place = self.on(index);
         if past_limits {
             self.lanes[stall as usize].0.add(self.now);
         } else if !self.admit(stall, true) {

@@ -71,13 +71,6 @@ struct Watched {
     prober: Prober,
 }
 
-impl Watched {
-    /// The poll that the last look found, if it is still in progress.
-    fn current(&self) -> Option<&(Arc<Remote>, PollId)> {
-        (self.polling.as_ref()).filter(|(remote, poll)| remote.status.poll() == Some(*poll))
-    }
-}
-
 struct Monitor {
     scheduler: Arc<Multi>,
     host: Scheduler,
@@ -121,7 +114,6 @@ impl Monitor {
     fn observe(&mut self, seen: &mut Observation) {
         let scheduler = &self.scheduler;
         seen.procs.clear();
-        let shared = scheduler.shared.global.len() / scheduler.procs.count();
         seen.netpolls = 0;
         self.procs
             .resize_with(scheduler.procs.created(), Watched::default);
@@ -138,7 +130,6 @@ impl Monitor {
                 busy,
                 poll: polling.map(|(_, poll)| *poll),
                 backlog: proc.stealer.has_backlog(),
-                usual_wait: proc.poll_time() * (proc.stealer.woken() + shared) as u32,
                 intent: polling.map_or(Intent::Async, |(remote, _)| remote.status.intent()),
             });
         }
@@ -163,7 +154,6 @@ impl Monitor {
                 .get(random.below(STALLS.len() as u32 + 1) as usize)
                 .filter(|_| has_room)
             {
-                unstall_sysmon::Scheduler::note_stall(self, index, *stall);
                 unstall_sysmon::Scheduler::hand_off(self, index, *stall, false);
             }
         }
@@ -263,15 +253,11 @@ impl unstall_sysmon::Scheduler for Monitor {
             .is_some_and(|(remote, _)| remote.status.thread().is_some_and(Thread::waits_for_lock))
     }
 
-    fn note_stall(&mut self, index: usize, stall: Stall) {
-        if let Some((remote, _)) = self.procs[index].current() {
-            self.scheduler.note_verdict(remote, stall);
-        }
-    }
-
     fn hand_off(&mut self, index: usize, stall: Stall, mut past_limits: bool) -> bool {
         let (scheduler, watched) = (&self.scheduler, &mut self.procs[index]);
-        let Some((remote, poll)) = &watched.current().cloned() else {
+        let is_current =
+            |(remote, poll): &&(Arc<Remote>, PollId)| remote.status.poll() == Some(*poll);
+        let Some((remote, poll)) = watched.polling.as_ref().filter(is_current) else {
             return true;
         };
         if !std::mem::replace(&mut self.has_tight_slack, true) {
@@ -288,6 +274,7 @@ impl unstall_sysmon::Scheduler for Monitor {
         } else if remote.status.intent() == Intent::Waiting {
             Allowance::Waiting
         } else {
+            scheduler.note_verdict(remote, stall);
             self.lanes.check_limits(scheduler);
             Allowance::Lane(stall)
         };

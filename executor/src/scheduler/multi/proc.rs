@@ -29,15 +29,13 @@ pub(crate) struct Proc {
 
 impl Proc {
     pub(super) fn load(&self, now: Duration) -> Load {
+        let [poll_time, timed_at] =
+            [0, 1].map(|field| Duration::from_nanos(self.timing[field].load(Relaxed)));
         Load {
             queued: self.stealer.len(),
-            poll_time: self.poll_time(),
-            age: now.saturating_sub(Duration::from_nanos(self.timing[1].load(Relaxed))),
+            poll_time,
+            age: now.saturating_sub(timed_at),
         }
-    }
-
-    pub(super) fn poll_time(&self) -> Duration {
-        Duration::from_nanos(self.timing[0].load(Relaxed))
     }
 }
 
