@@ -180,13 +180,12 @@ impl Pool {
         self.start_thread(state, host, need).map(|()| true)
     }
 
-    /// Starts a thread ahead of the next handoff, unless one is idle.
-    pub(crate) fn keep_a_spare(&self, host: &impl Host) {
+    /// Starts a thread ahead of the next handoff, unless one is idle. False if that was refused.
+    pub(crate) fn keep_a_spare(&self, host: &impl Host) -> bool {
         let state = self.state.lock();
-        if state.idle() == 0 && !state.closed {
-            // A refusal is counted, and the handoff will ask again.
-            let _ = self.start_thread(state, host, Need::Optional);
-        }
+        state.idle() > state.ready_work()
+            || state.closed
+            || self.start_thread(state, host, Need::Optional).is_ok()
     }
 
     fn start_thread(

@@ -81,6 +81,8 @@ struct Monitor {
     shutdown: Progress,
     chaos: Option<unstall_primitives::Rng>,
     has_tight_slack: bool,
+    /// There has been a handoff since a spare thread was last seen to.
+    wants_spare: bool,
 }
 
 impl Monitor {
@@ -96,6 +98,7 @@ impl Monitor {
             chaos: (config.chaos.filter(|_| config.handoff))
                 .map(unstall_primitives::Rng::with_seed),
             has_tight_slack: false,
+            wants_spare: false,
             scheduler,
         }
     }
@@ -188,15 +191,10 @@ impl Monitor {
         let more_to_start = self.start_threads(TICK / 2);
         let scheduler = &self.scheduler;
         let for_lanes = self.lanes.tend(scheduler);
-        if matches!(rest, Rest::For(tick) if tick < TICK)
-            && scheduler
-                .lanes
-                .count(|allowance| matches!(allowance, Allowance::Lane(_)))
-                > 0
-        {
-            // One stall is often followed by another.
-            scheduler.shared.blocking.keep_a_spare(&self.host);
-        }
+        // One stall is often followed by another.
+        self.wants_spare = self.wants_spare
+            && (scheduler.lanes).count(|allowance| matches!(allowance, Allowance::Lane(_))) > 0
+            && !scheduler.shared.blocking.keep_a_spare(&self.host);
         if scheduler.shutdown.has_begun() && scheduler.is_stuck_on_driver(&mut self.shutdown) {
             self.buffer.fail_all(scheduler);
         }
@@ -287,6 +285,7 @@ impl unstall_sysmon::Scheduler for Monitor {
                 scheduler.counters.cap_hits.fetch_add(1, Relaxed);
             }
         }
+        self.wants_spare |= evicted.is_ok();
         evicted.is_ok()
     }
 
