@@ -184,7 +184,12 @@ fn waiting_for_a_timer_a_socket_a_job_or_a_stalled_task_is_no_deadlock() {
 #[test]
 fn field_09_a_full_pool_holds_its_limit_and_shows_it_while_io_and_timers_go_on() {
     use unstall::io::{AsyncReadExt, AsyncWriteExt};
-    let executor = one_proc().max_blocking_threads(4).build().unwrap();
+    // Threads for handoffs come from the same pool, and would be counted.
+    let executor = one_proc()
+        .handoff(false)
+        .max_blocking_threads(4)
+        .build()
+        .unwrap();
     let (started, nested) = (Count::default(), Count::default());
     let (give_up, given_up) = unstall::sync::watch::channel(false);
     for _ in 0..4 {
