@@ -180,12 +180,14 @@ impl Pool {
         self.start_thread(state, host, need).map(|()| true)
     }
 
-    /// Starts a thread ahead of the next handoff, unless one is idle. False if that was refused.
+    /// Starts a thread ahead of the next handoff, unless one is idle. Says whether there is one.
     pub(crate) fn keep_a_spare(&self, host: &impl Host) -> bool {
         let state = self.state.lock();
-        state.idle() > state.ready_work()
-            || state.closed
-            || self.start_thread(state, host, Need::Optional).is_ok()
+        if state.idle() > state.ready_work() || state.closed {
+            return true;
+        }
+        // A thread that queued work is waiting for would be no spare.
+        state.missing_threads() == 0 && self.start_thread(state, host, Need::Optional).is_ok()
     }
 
     fn start_thread(
